@@ -1,0 +1,1 @@
+"""How to train it: series, networks, the compiled engine and Tune trainables."""

@@ -1,0 +1,1 @@
+"""A table of measurements on a regular time grid."""
