@@ -1,1 +1,67 @@
 """A table of measurements on a regular time grid."""
+
+import io
+import json
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .errors import InputError
+from .reading.layout import Layout, Step
+
+__all__ = ["Layout", "Segment", "Series", "Step"]
+
+FORMAT_VERSION = 1
+
+
+class Segment(NamedTuple):
+    """The rows `start:stop` of one series. A file with a single series has one, with no id."""
+
+    id: str | None
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Readings as they were taken: a missing one is NaN, never filled or interpolated."""
+
+    # float64 [rows, columns], in the order of `layout.columns`: target, features, known.
+    values: np.ndarray
+    # datetime64[us] in the file's own clock, or int64 row numbers if it has no time.
+    times: np.ndarray
+    # One after another, each on its own contiguous grid.
+    segments: tuple[Segment, ...]
+    layout: Layout
+    # Each repair and choice, in plain words.
+    notes: tuple[str, ...] = ()
+
+    def to_bytes(self) -> bytes:
+        about = {
+            "version": FORMAT_VERSION,
+            "segments": [(name, int(start), int(stop)) for name, start, stop in self.segments],
+            "layout": self.layout.model_dump(mode="json"),
+            "notes": self.notes,
+        }
+        buffer = io.BytesIO()
+        encoded = np.frombuffer(json.dumps(about).encode(), dtype=np.uint8)
+        np.savez(buffer, values=self.values, times=self.times, about=encoded)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            about = json.loads(arrays["about"].tobytes())
+            if about["version"] != FORMAT_VERSION:
+                raise InputError(
+                    f"This series is stored in format {about['version']}, and this evotune reads format "
+                    f"{FORMAT_VERSION}. Use the version of evotune that made the run."
+                )
+            return cls(
+                values=arrays["values"],
+                times=arrays["times"],
+                segments=tuple(Segment(*segment) for segment in about["segments"]),
+                layout=Layout.model_validate(about["layout"]),
+                notes=tuple(about["notes"]),
+            )
