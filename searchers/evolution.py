@@ -1,0 +1,300 @@
+"""Nadam-DE as an ask-and-tell loop with no barrier between generations.
+
+Jun et al., Asian Journal of Water, Environment and Pollution 22(5), 2025. A DE population explores,
+a few Nadam members refine, and their elites change sides from time to time.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from . import operators
+from .lineage import COMPLETE, Candidate, Lineage, Population, Result
+from .space import Space, Values
+from .training import Training
+
+WEIGHT = 0.5
+CROSSOVER = 0.7
+STEP = 0.1
+# Draws that may hit known configurations before a wider source is tried.
+TRIES = 32
+
+
+@dataclass(frozen=True)
+class Settings:
+    population: int = 15
+    nadam: int = 5
+    steps: int = 1
+    training: Training | None = None
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(n, int) and n >= 0 for n in (self.population, self.nadam, self.steps)):
+            raise ValueError("population, nadam and steps must be whole numbers, and not negative.")
+        if 0 < self.population < 4:
+            raise ValueError(
+                "A mutation needs four members. Set population to at least 4, or to 0 for no DE."
+            )
+        if not self.steps or not self.generation_size:
+            raise ValueError("A generation would be empty. Set steps, and population or nadam, above 0.")
+
+    @property
+    def generation_size(self) -> int:
+        return self.population * self.steps + self.nadam
+
+
+@dataclass
+class Progress:
+    """The counters of a search. Each suggestion's random numbers follow from the first three."""
+
+    seed: int
+    asked: int = 0
+    replayed: int = 0
+    finished: int = 0
+    generation: int = 1
+    # Candidates of this generation so far.
+    given: dict[str, int] = field(default_factory=lambda: {"de": 0, "nadam": 0})
+    # The member of each population whose turn comes next.
+    turn: dict[str, int] = field(default_factory=lambda: {"de": 0, "nadam": 0})
+    exchanges: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Evolution:
+    """The textbook form: DE/rand/1/bin, with each member challenged in turn."""
+
+    def __init__(self, space: Space, settings: Settings, seed: int) -> None:
+        self.space = space
+        self.settings = settings
+        self.training = settings.training
+        self.base = self.training.epochs if self.training else COMPLETE
+        self.progress = Progress(seed)
+        self.lineages: dict[Values, Lineage] = {}
+        self.pending: dict[str, Candidate] = {}
+        self.members: dict[Population, list[Lineage | None]] = {
+            "de": [None] * settings.population,
+            "nadam": [None] * settings.nadam,
+        }
+        # Configurations to try before any other.
+        self.queue: list[Values] = []
+        # What the subclass has fitted so far.
+        self.fit: list[float] = []
+
+    def ask(self, id: str) -> Candidate | None:
+        """The next piece of work. None if there is none, at least until a pending candidate ends."""
+        progress = self.progress
+        rng = np.random.default_rng([progress.seed, progress.replayed, progress.asked + 1])
+        self.queue = [values for values in self.queue if values not in self.lineages]
+        if self._nadam_is_due():
+            candidate = self._nadam_work(rng) or self._de_work(rng)
+        else:
+            candidate = self._de_work(rng) or self._nadam_work(rng)
+        if candidate:
+            progress.asked += 1
+            self._start(id, candidate)
+        return candidate
+
+    def tell(self, id: str, result: Result) -> None:
+        """Record a candidate's end, and let it challenge a member of its population."""
+        candidate = self.pending.pop(id)
+        self.progress.finished += 1
+        lineage = self.lineages[candidate.values]
+        self._record(lineage, candidate.epochs or result.stopped or COMPLETE, result)
+        lineage.id = id
+        self._select(lineage, candidate.population, candidate.slot)
+
+    def replay(self, id: str, candidate: Candidate, result: Result) -> None:
+        """Take in a candidate that an earlier attempt finished."""
+        self.progress.replayed += 1
+        self._start(id, candidate)
+        self.tell(id, result)
+
+    def add(self, values: Values, result: Result) -> None:
+        """Take in a configuration that was evaluated elsewhere. It belongs to no generation."""
+        if values not in self.lineages:
+            lineage = self._lineage(values)
+            self._record(lineage, min(result.stopped or self.base, self.base), result)
+            self._select(lineage, "de" if self.settings.population else "nadam", None)
+
+    def exchange(self) -> dict[str, Any]:
+        """Swap elites: each population's best outsider takes the place of the other's worst member."""
+        record = {
+            "generation": self.progress.finished // self.settings.generation_size,
+            "to_nadam": self._migration("de", "nadam"),
+            "to_de": self._migration("nadam", "de"),
+        }
+        self.apply_exchange(record)
+        return record
+
+    def apply_exchange(self, record: dict[str, Any]) -> None:
+        for population in self.members:
+            if move := record[f"to_{population}"]:
+                members = self.members[population]
+                members[move["slot"]] = self.lineages.get(tuple(move["values"]), members[move["slot"]])
+        self.progress.exchanges.append(record)
+
+    def continuable(self) -> set[str]:
+        """The candidates whose weights may yet be asked for."""
+        if not self.training:
+            return set()
+        # DE members go on only after moving to Nadam.
+        members = [m for ms in self.members.values() for m in ms if m] if self.settings.nadam else []
+        held = {lineage.id for lineage in members + self._contenders() if self._next_total(lineage)}
+        return {id for id in held | {candidate.parent for candidate in self.pending.values()} if id}
+
+    def _start(self, id: str, candidate: Candidate) -> None:
+        progress = self.progress
+        self.pending[id] = candidate
+        self._lineage(candidate.values)
+        if candidate.generation > progress.generation:
+            progress.generation, progress.given = candidate.generation, {"de": 0, "nadam": 0}
+        if candidate.generation == progress.generation:
+            progress.given[candidate.population] += 1
+        if sum(progress.given.values()) >= self.settings.generation_size:
+            progress.generation, progress.given = progress.generation + 1, {"de": 0, "nadam": 0}
+        if candidate.slot is not None:
+            progress.turn[candidate.population] = candidate.slot + 1
+
+    def _lineage(self, values: Values) -> Lineage:
+        if values not in self.lineages:
+            self.lineages[values] = Lineage(values, self.space.point(values))
+        return self.lineages[values]
+
+    def _record(self, lineage: Lineage, epochs: int, result: Result) -> None:
+        if result.cost and math.isfinite(result.loss):
+            lineage.cost = result.cost / (max(epochs - lineage.epochs, 1) if self.training else 1)
+        lineage.stalled = result.loss >= lineage.loss
+        lineage.losses = result.curve | lineage.losses | {epochs: result.loss}
+        lineage.epochs = epochs
+
+    def _nadam_is_due(self) -> bool:
+        # Members open the first generation, as their starts are random, and close the later ones.
+        given = self.progress.given
+        return given["nadam"] < self.settings.nadam and (
+            given["de"] >= self.settings.population * self.settings.steps
+            or (self.progress.generation == 1 and not self.queue)
+        )
+
+    def _de_work(self, rng: np.random.Generator) -> Candidate | None:
+        if not self.settings.population:
+            return None
+        members = self.members["de"]
+        slot = self.progress.turn["de"] % len(members)
+        target = members[slot]
+        donors = np.array([member.point for member in members if member and member is not target])
+        if target is None or len(donors) < 3:
+            return self._fresh(rng, self._starts(rng), "de", slot)
+        base, plus, minus = donors[rng.random((len(donors), TRIES)).argsort(axis=0)[:3]]
+        targets = np.tile(target.point, (TRIES, 1))
+        points = operators.offspring(rng, targets, base, plus, minus, WEIGHT, CROSSOVER, self.space.unordered)
+        return self._fresh(rng, points, "de", slot)
+
+    def _nadam_work(self, rng: np.random.Generator) -> Candidate | None:
+        if not (idle := self._idle_slots()):
+            return None
+        slot = idle[0]
+        member = self.members["nadam"][slot]
+        if member is None or member.loss == math.inf:
+            return self._fresh(rng, self._starts(rng), "nadam", slot)
+        if self._next_total(member) and not self.queue:
+            return self._continuation(member, "nadam", slot)
+        points = operators.small_steps(rng, np.tile(member.point, (TRIES, 1)), STEP, self.space.unordered)
+        return self._fresh(rng, points, "nadam", slot)
+
+    def _idle_slots(self) -> list[int]:
+        """The Nadam members with no work running, in the order of their turns."""
+        members, busy = self.members["nadam"], self._busy()
+        taken = {candidate.slot for candidate in self.pending.values() if candidate.population == "nadam"}
+        slots = [(self.progress.turn["nadam"] + i) % len(members) for i in range(len(members))]
+        if not self.training and not self.settings.population:
+            # Steps need no weights, so one member can take several at once.
+            return slots
+        return [slot for slot in slots if slot not in taken and members[slot] not in busy]
+
+    def _busy(self) -> set[Lineage]:
+        return {self.lineages[candidate.values] for candidate in self.pending.values()}
+
+    def _starts(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.random((1, len(self.space)))
+
+    def _contenders(self) -> list[Lineage]:
+        """Those outside both populations that may still train on."""
+        return []
+
+    def _fresh(
+        self, rng: np.random.Generator, points: Iterable[np.ndarray], population: Population, slot: int | None
+    ) -> Candidate | None:
+        """A candidate for the first configuration that is new. None if the space has run out."""
+
+        def sources() -> Iterator[Values]:
+            yield from self.queue
+            yield from map(self.space.values, points)
+            yield from map(self.space.values, rng.random((TRIES, len(self.space))))
+            if self.space.size < math.inf:
+                yield from self.space.grid()
+
+        if len(self.lineages) >= self.space.size:
+            return None
+        values = next((values for values in sources() if values not in self.lineages), None)
+        if values is None:
+            return None
+        epochs = self.training.rungs[0] if self.training else None
+        return Candidate(values, population, self.progress.generation, slot, epochs)
+
+    def _next_total(self, lineage: Lineage) -> int | None:
+        """Where its next leg would end. None if it cannot go on."""
+        if self.training and lineage.id and lineage.loss < math.inf:
+            return self.training.after(lineage.epochs)
+        return None
+
+    def _continuation(self, lineage: Lineage, population: Population, slot: int | None) -> Candidate:
+        candidate = Candidate(lineage.values, population, self.progress.generation, slot)
+        return replace(candidate, epochs=self._next_total(lineage), parent=lineage.id)
+
+    def _select(self, lineage: Lineage, population: Population, slot: int | None) -> None:
+        members = self.members[population]
+        if lineage in members:
+            return
+        slot = self._worst_slot(population) if slot is None else slot
+        rival = members[slot]
+        dead = rival is not None and self._standing(rival, population)[0] == math.inf
+        if dead or lineage.beats(rival, self.base):
+            members[slot] = lineage
+
+    def _standing(self, lineage: Lineage, population: Population) -> tuple[float, float]:
+        """Sorts the best first. DE counts no training past the base amount, and Nadam counts it all."""
+        epochs = min(lineage.epochs, self.base)
+        loss = lineage.losses.get(epochs, lineage.loss) if population == "de" else lineage.loss
+        # One that was stopped early ranks behind those that went on.
+        return (-epochs if loss < math.inf else math.inf), loss
+
+    def _worst_slot(self, population: Population) -> int:
+        members = self.members[population]
+        if None in members:
+            return members.index(None)
+        standings = [self._standing(member, population) for member in members if member]
+        return standings.index(max(standings))
+
+    def _migration(self, source: Population, destination: Population) -> dict[str, Any] | None:
+        hosts = self.members[destination]
+        outsiders = [m for m in self.members[source] if m and m not in hosts and m.loss < math.inf]
+        if not outsiders:
+            return None
+        elite = min(outsiders, key=lambda member: self._standing(member, source))
+        slot = self._worst_slot(destination)
+        worst = hosts[slot]
+        return self._describe(elite, destination) | {
+            "values": list(elite.values),
+            "slot": slot,
+            "replaced": worst and self._describe(worst, destination),
+        }
+
+    def _describe(self, lineage: Lineage, population: Population) -> dict[str, Any]:
+        loss = self._standing(lineage, population)[1]
+        epochs = min(lineage.epochs, self.base) if population == "de" else lineage.epochs
+        return {
+            "id": lineage.id,
+            "loss": loss if loss < math.inf else None,
+            "epochs": self.training and epochs,
+        }

@@ -1,0 +1,118 @@
+"""The search space as a unit cube.
+
+A *point* has one coordinate in [0, 1] a dimension, and is what the algorithms move. Its *values* are
+the hyperparameters themselves, with a choice given by its position. Equal values are one configuration.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+Values = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """The numbers from `low` to `high`, both included; with a `step`, only its multiples."""
+
+    low: float
+    high: float
+    step: float | None = None
+    log: bool = False
+    # The mean and standard deviation, where values are drawn from a normal distribution.
+    normal: tuple[float, float] | None = None
+    # Whether nearby values can be expected to do alike, and whether the values are a list of options.
+    ordered: bool = True
+    choice: bool = False
+
+    @property
+    def size(self) -> float:
+        if self.step:
+            return round((self.high - self.low) / self.step) + 1
+        return 1 if self.low == self.high else math.inf
+
+    def _warp(self, values: np.ndarray) -> np.ndarray:
+        if self.normal:
+            return ndtr((values - self.normal[0]) / self.normal[1])
+        return np.log(values) if self.log else values
+
+    def _unwarp(self, warped: np.ndarray) -> np.ndarray:
+        if self.normal:
+            return self.normal[0] + self.normal[1] * ndtri(warped)
+        return np.exp(warped) if self.log else warped
+
+    def _span(self) -> tuple[float, float]:
+        # Half a step at each end gives the outermost values their full share of the interval.
+        margin = (self.step or 0) / 2
+        start, end = self._warp(np.array([self.low - margin, self.high + margin]))
+        return start, (end - start) or 1.0
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        if self.step:
+            values = np.rint(values / self.step) * self.step
+        return np.minimum(np.maximum(values, self.low), self.high)
+
+    def decode(self, coordinates: np.ndarray) -> np.ndarray:
+        start, width = self._span()
+        return self.nearest(self._unwarp(start + coordinates * width))
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        start, width = self._span()
+        return (self._warp(values) - start) / width
+
+    def tidy(self, value: float) -> float:
+        """The nearest allowed value, without the rounding error of a fractional step."""
+        value = float(self.nearest(np.array(value)))
+        return float(f"{value:.14g}") if self.step and self.step % 1 else value
+
+
+class Space:
+    """Moves between points, values and the features that the surrogate reads."""
+
+    def __init__(self, dimensions: Sequence[Dimension]) -> None:
+        self.dimensions = list(dimensions)
+        self.size = math.prod(float(d.size) for d in self.dimensions)
+        self.unordered = np.array([not d.ordered for d in self.dimensions], dtype=bool)
+        # Listed numbers may be amounts or mere labels, so they get both kinds of feature.
+        self._labelled = [
+            i for i, d in enumerate(self.dimensions) if d.choice and (d.size > 2 or not d.ordered)
+        ]
+        sizes = [int(self.dimensions[i].size) for i in self._labelled]
+        widths = [1] * int((~self.unordered).sum()) + sizes
+        # For each feature, the length scale that it shares with the others of its choice.
+        self.feature_groups = np.repeat(np.arange(len(widths)), widths)
+
+    def __len__(self) -> int:
+        return len(self.dimensions)
+
+    def values(self, point: np.ndarray) -> Values:
+        return tuple(d.tidy(float(d.decode(x))) for d, x in zip(self.dimensions, point, strict=True))
+
+    def point(self, values: Values) -> np.ndarray:
+        return np.array([d.encode(np.array(v)) for d, v in zip(self.dimensions, values, strict=True)])
+
+    def snap(self, points: np.ndarray) -> np.ndarray:
+        """Move each point to where the configuration that it stands for lies."""
+        snapped = points.copy()
+        for i, dimension in enumerate(self.dimensions):
+            if dimension.size < math.inf:
+                snapped[:, i] = dimension.encode(dimension.decode(points[:, i]))
+        return snapped
+
+    def features(self, points: np.ndarray) -> np.ndarray:
+        """Snapped points, with choices one-hot so that all options are equally far apart."""
+        columns = [points[:, ~self.unordered]]
+        for i in self._labelled:
+            size = int(self.dimensions[i].size)
+            columns.append(0.35 * ((points[:, i, None] * size).astype(int) == np.arange(size)))
+        return np.hstack(columns)
+
+    def grid(self) -> Iterator[Values]:
+        """Every configuration of a finite space."""
+        return itertools.product(
+            *([d.tidy(d.low + i * (d.step or 0)) for i in range(int(d.size))] for d in self.dimensions)
+        )

@@ -1,0 +1,35 @@
+"""A search's state as plain data, so that saving it needs no pickle."""
+
+from dataclasses import asdict
+from typing import Any
+
+from .evolution import Evolution, Progress
+from .lineage import Candidate, Lineage
+
+
+def dump(evolution: Evolution) -> dict[str, Any]:
+    return {
+        "progress": asdict(evolution.progress),
+        "lineages": [
+            [x.values, list(x.losses.items()), x.epochs, x.id, x.cost, x.stalled]
+            for x in evolution.lineages.values()
+        ],
+        "pending": {id: asdict(candidate) for id, candidate in evolution.pending.items()},
+        "members": {name: [x and x.values for x in members] for name, members in evolution.members.items()},
+        "queue": list(evolution.queue),
+        "fit": evolution.fit,
+    }
+
+
+def load(evolution: Evolution, state: dict[str, Any]) -> None:
+    """Fill a new evolution of the same space and settings."""
+    evolution.progress = Progress(**state["progress"])
+    for listed, losses, *rest in state["lineages"]:
+        values = tuple(listed)
+        evolution.lineages[values] = Lineage(values, evolution.space.point(values), dict(losses), *rest)
+    for id, fields in state["pending"].items():
+        evolution.pending[id] = Candidate(**fields | {"values": tuple(fields["values"])})
+    for name, members in state["members"].items():
+        evolution.members[name] = [None if x is None else evolution.lineages[tuple(x)] for x in members]
+    evolution.queue = [tuple(values) for values in state["queue"]]
+    evolution.fit = state["fit"]

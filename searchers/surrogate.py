@@ -1,0 +1,120 @@
+"""A small Gaussian process: Matérn 5/2, a length scale for each dimension, and noise.
+
+Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006: equations 2.25, 2.26 and 5.9.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
+from scipy.special import erfcx, log_ndtr
+
+# Normal priors, as (mean, standard deviation), on the logarithms of the kernel's parameters.
+LENGTH_PRIOR = (0.0, 1.0)
+SIGNAL_PRIOR = (0.0, 1.0)
+NOISE_PRIOR = (-4.0, 2.0)
+MIN_NOISE = 1e-6
+
+
+def standardise(losses: np.ndarray) -> np.ndarray:
+    """Losses of any scale as targets of unit spread, with failures last and disasters drawn in."""
+    finite = np.isfinite(losses)
+    # Halved, so that the distance between two extreme losses is still a number.
+    excess = losses[finite] / 2 - losses[finite].min() / 2
+    targets = np.ones(len(losses))
+    if excess.any():
+        typical = np.quantile(excess[excess > 0], WARP_Q)
+        warped = np.log1p(np.minimum(excess, min(float(typical) * WARP_CAP, 1e308)) / typical)
+        targets[:] = warped.max()
+        targets[finite] = warped
+    else:
+        targets[finite] = 0
+    return (targets - targets.mean()) / (targets.std() or 1.0)
+
+
+WARP_Q = 0.5
+WARP_CAP = 100
+
+
+def _matern(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distances times the root of five, and the exponential of their negative."""
+    squared = a @ (-10 * b.T)
+    squared += 5 * (a * a).sum(axis=1)[:, None]
+    squared += 5 * (b * b).sum(axis=1)
+    distance = np.sqrt(np.abs(squared, out=squared), out=squared)
+    return distance, np.exp(-distance)
+
+
+def _correlation(distance: np.ndarray, decay: np.ndarray) -> np.ndarray:
+    return (1 + distance * (1 + distance * (1 / 3))) * decay
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    """The inverse of the Cholesky factor."""
+    return dtrtri(dpotrf(covariance, lower=True)[0], lower=True)[0]
+
+
+def fit_kernel(
+    features: np.ndarray, groups: np.ndarray, targets: np.ndarray, start: list[float], steps: int
+) -> list[float]:
+    """Climb the posterior of the log length scales, signal and noise by Rprop, from an earlier fit."""
+    mean, spread = np.array([LENGTH_PRIOR] * (groups[-1] + 1) + [SIGNAL_PRIOR, NOISE_PRIOR]).T
+    parameters = np.array(start) if start else mean
+    stride, previous = np.full(len(mean), 0.2), np.zeros(len(mean))
+    for _ in range(steps):
+        scaled = features * np.exp(-parameters[groups])
+        signal, noise = np.exp(parameters[-2:])
+        distance, decay = _matern(scaled, scaled)
+        kernel = signal * _correlation(distance, decay)
+        whitener = _whitener(kernel + (noise + MIN_NOISE) * np.eye(len(targets)))
+        precision = whitener.T @ whitener
+        weights = precision @ (targets - precision.sum(axis=0) @ targets / precision.sum())
+        slope = (np.outer(weights, weights) - precision) / 2
+        pull = slope * (1 + distance) * decay
+        by_feature = pull.sum(axis=0) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0)
+        by_length = np.bincount(groups, by_feature * signal * 10 / 3)
+        gradient = np.append(by_length, [(slope * kernel).sum(), noise * slope.trace()])
+        direction = np.sign(gradient - (parameters - mean) / spread**2)
+        stride *= np.where(direction * previous < 0, 0.5, 1.2)
+        parameters = np.clip(
+            parameters + np.minimum(stride, 1) * direction, mean - 5 * spread, mean + 5 * spread
+        )
+        previous = direction
+    return parameters.tolist()
+
+
+class Surrogate:
+    """Predicts targets. A running trial is believed to end as predicted, so its surroundings lose appeal."""
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        groups: np.ndarray,
+        targets: np.ndarray,
+        running: np.ndarray,
+        fit: list[float],
+    ) -> None:
+        self._scale = np.exp(-np.array(fit)[groups])
+        self._signal, noise = np.exp(fit[-2:])
+        self._known = np.vstack([features, running]) * self._scale
+        kernel = self._signal * _correlation(*_matern(self._known, self._known))
+        count = len(targets)
+        noises = np.where(np.arange(len(kernel)) < count, noise, 0) + MIN_NOISE
+        self._whitener = _whitener(kernel + np.diag(noises))
+        # The leading block of a Cholesky factor is the factor of the leading block.
+        finished = self._whitener[:count, :count]
+        ones, whitened = finished.sum(axis=1), finished @ targets
+        self._level = ones @ whitened / (ones @ ones)
+        self._weights = finished.T @ (whitened - self._level * ones)
+        # Noise makes the best observation a lucky one, so the mark to beat is the best prediction.
+        self._best = (self._level + kernel[:, :count] @ self._weights).min()
+
+    def promise(self, features: np.ndarray) -> np.ndarray:
+        """The logarithm of the expected improvement."""
+        covariance = self._signal * _correlation(*_matern(features * self._scale, self._known))
+        mean = self._level + covariance[:, : len(self._weights)] @ self._weights
+        explained = covariance @ self._whitener.T
+        spread = np.sqrt(np.maximum(self._signal - np.einsum("ij,ij->i", explained, explained), 1e-12))
+        z = np.clip((self._best - mean) / spread, -1e4, 30)
+        # z Φ(z) + φ(z), with Φ taken out so that the far tail does not underflow.
+        return np.log(spread) + log_ndtr(z) + np.log(z + math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2)))
