@@ -1,0 +1,173 @@
+"""The one training loop: hundreds of steps for a whole cohort in a single XLA program."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .layers import forward
+from .members import Member
+from .networks import Network
+from .optimizers import OPTIMIZERS, Moments
+from .tensors import Tensor, tf
+
+STEPS_A_CALL = 512
+ROWS_A_FORECAST = 128
+
+
+class Framing(Protocol):
+    """Cuts windows out of `data` inside the program. Hashable, since it is part of what gets compiled."""
+
+    def inputs(self, data: Any, rows: Tensor, steps: int, /) -> tuple[Tensor, Tensor]:
+        """For rows [member, row]: a sequence [step, member, row, channel] and the head's context."""
+        ...
+
+    def targets(self, data: Any, rows: Tensor, /) -> tuple[Tensor, Tensor]:
+        """Targets [member, row, output] and their weights in the loss."""
+        ...
+
+
+class State(NamedTuple):
+    weights: Tensor
+    average: Tensor
+    moments: Moments
+    step: Tensor
+
+
+class Settings(NamedTuple):
+    learning_rate: Tensor
+    weight_decay: Tensor
+    huber: Tensor
+    averaging: Tensor
+    # One where the member has a weight. The envelope's other weights stay zero, so its other units are mute.
+    mask: Tensor
+    first: Tensor
+
+
+@cache
+def training_program(network: Network, optimizer: str, framing: Framing) -> Any:
+    def take_step(state: State, settings: Settings, data: Any, batch: Tensor) -> tuple[State, Tensor]:
+        present = tf.cast(batch >= 0, tf.float32)
+        count = tf.reduce_sum(present, axis=1, keepdims=True)
+        rows = tf.maximum(batch, 0)
+        inputs, context = framing.inputs(data, rows, network.steps)
+        targets, importance = framing.targets(data, rows)
+        importance *= (present / (tf.maximum(count, 1) * network.outputs))[..., None]
+        with tf.GradientTape() as tape:
+            tape.watch(state.weights)
+            outputs = forward(network, state.weights, inputs, context, settings.first)
+        error = outputs - targets
+        bounded = tf.clip_by_value(error, -settings.huber[..., None], settings.huber[..., None])
+        loss = tf.reduce_sum(importance * bounded * (2 * error - bounded), axis=[1, 2])
+        gradient = tape.gradient(outputs, state.weights, 2 * importance * bounded) * settings.mask
+
+        step = state.step + 1
+        move, moments = OPTIMIZERS[optimizer](gradient, state.moments, tf.cast(step, tf.float32))
+        weights = state.weights - settings.learning_rate * (move + settings.weight_decay * state.weights)
+        past = settings.averaging * tf.cast(state.step, tf.float32)
+        moved = State(weights, weights + (state.average - weights) * (past / (1 + past)), moments, step)
+        if batch.shape[0] == 1:
+            return moved, loss
+        # A member whose batches have run out stands still while the others go on.
+        return tf.nest.map_structure(lambda new, old: tf.where(count > 0, new, old), moved, state), loss
+
+    def train(state: State, settings: Settings, data: Any, batches: Tensor, count: Tensor) -> Any:
+        def body(index: Tensor, state: State, losses: Any) -> tuple[Tensor, State, Any]:
+            state, loss = take_step(state, settings, data, tf.gather(batches, index))
+            return index + 1, state, losses.write(index, loss)
+
+        losses = tf.TensorArray(tf.float32, STEPS_A_CALL, element_shape=[batches.shape[1]])
+        _, state, losses = tf.while_loop(lambda index, *_: index < count, body, (0, state, losses))
+        return state, losses.stack()
+
+    return tf.function(train, jit_compile=True, autograph=False)
+
+
+@cache
+def forecast_program(network: Network, framing: Framing) -> Any:
+    def forecast(weights: Tensor, first: Tensor, data: Any, rows: Tensor) -> Tensor:
+        return forward(network, weights, *framing.inputs(data, rows, network.steps), first)
+
+    return tf.function(forecast, jit_compile=True, autograph=False)
+
+
+class Stack:
+    """Members side by side on the device, each padded to the widths of `envelope`.
+
+    `size` adds idle places, so that a short cohort reuses the program of a full one.
+    """
+
+    def __init__(
+        self, members: Sequence[Member], envelope: Network, framing: Framing, size: int | None = None
+    ) -> None:
+        self.envelope, self.framing = envelope, framing
+        self._members = list(members)
+        self._positions = [member.network.positions_in(envelope) for member in members]
+        self.size = size or len(members)
+        places = self._members + self._members[:1] * (self.size - len(members))
+
+        padded = np.zeros((5, self.size, envelope.size), np.float32)
+        for place, (member, positions) in enumerate(zip(members, self._positions, strict=True)):
+            padded[:4, place, positions] = member.state
+            padded[4, place, positions] = 1
+        weights, average, first_moment, second_moment, mask = map(tf.constant, padded)
+
+        def column(values: list[Any], dtype: Any = np.float32) -> Tensor:
+            return tf.constant(np.array(values, dtype)[:, None])
+
+        recipes = [member.recipe for member in places]
+        self.state = State(
+            weights,
+            average,
+            Moments(first_moment, second_moment, column([member.momentum_product for member in places])),
+            # TensorFlow keeps 32-bit integers on the host.
+            column([member.steps for member in places], np.int64),
+        )
+        self.settings = Settings(
+            column([recipe.learning_rate for recipe in recipes]),
+            column([recipe.weight_decay for recipe in recipes]),
+            column([recipe.huber or np.inf for recipe in recipes]),
+            column([recipe.averaging for recipe in recipes]),
+            mask,
+            tf.constant([envelope.steps - (m.recipe.window or m.network.steps) for m in places], tf.int32),
+        )
+
+    def train(self, data: Any, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Take each member through its own batches [step, row], and return its loss at each step."""
+        program = training_program(self.envelope, self._members[0].recipe.optimizer, self.framing)
+        longest = max(map(len, batches))
+        losses = [np.zeros((0, self.size), np.float32)]
+        for start in range(0, longest, STEPS_A_CALL):
+            chunk = np.full((STEPS_A_CALL, self.size, batches[0].shape[1]), -1, np.int32)
+            for place, own in enumerate(batches):
+                part = own[start : start + STEPS_A_CALL]
+                chunk[: len(part), place] = part
+            count = tf.constant(min(STEPS_A_CALL, longest - start))
+            self.state, chunk_losses = program(self.state, self.settings, data, tf.constant(chunk), count)
+            losses.append(chunk_losses.numpy())
+        joined = np.concatenate(losses)
+        return [joined[: len(own), place] for place, own in enumerate(batches)]
+
+    def forecast(self, data: Any, rows: np.ndarray) -> np.ndarray:
+        """Every member's outputs at `rows`: [member, row, output]."""
+        program = forecast_program(self.envelope, self.framing)
+        parts = []
+        for start in range(0, len(rows), ROWS_A_FORECAST):
+            chunk = np.resize(rows[start : start + ROWS_A_FORECAST], ROWS_A_FORECAST).astype(np.int32)
+            shared = tf.constant(np.tile(chunk, (self.size, 1)))
+            parts.append(program(self.state.average, self.settings.first, data, shared))
+        return np.concatenate(parts, axis=1)[: len(self._members), : len(rows)]
+
+    def members(self) -> list[Member]:
+        """The members as they stand now."""
+        state = self.state
+        padded = np.stack([state.weights, state.average, state.moments.first, state.moments.second], axis=1)
+        steps, products = state.step.numpy()[:, 0].tolist(), state.moments.product.numpy()[:, 0].tolist()
+        return [
+            replace(
+                member, state=padded[place][:, where], steps=steps[place], momentum_product=products[place]
+            )
+            for place, (member, where) in enumerate(zip(self._members, self._positions, strict=True))
+        ]

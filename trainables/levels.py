@@ -1,0 +1,26 @@
+"""The published framing: windows of scaled levels in, the next levels out."""
+
+from dataclasses import dataclass
+
+from .tensors import Tensor, tf
+
+
+def history(series: Tensor, origins: Tensor, steps: int) -> Tensor:
+    """The `steps` rows up to each origin, oldest first; before the series starts, its first row."""
+    offsets = tf.range(1 - steps, 1)[:, None, None]
+    return tf.gather(series, tf.maximum(origins + offsets, 0))
+
+
+@dataclass(frozen=True)
+class Levels:
+    """`data` is (inputs [row, channel], target [row] with NaN in gaps). A row names its window's last step."""
+
+    horizon: int = 1
+
+    def inputs(self, data: tuple[Tensor, Tensor], rows: Tensor, steps: int) -> tuple[Tensor, None]:
+        return history(data[0], rows, steps), None
+
+    def targets(self, data: tuple[Tensor, Tensor], rows: Tensor) -> tuple[Tensor, Tensor]:
+        targets = tf.gather(data[1], rows[..., None] + tf.range(1, self.horizon + 1))
+        observed = tf.math.is_finite(targets)
+        return tf.where(observed, targets, 0.0), tf.cast(observed, tf.float32)
