@@ -1,12 +1,11 @@
 """A table of measurements on a regular time grid."""
 
-import io
-import json
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .archive import pack, unpack
 from .errors import InputError
 from .reading.layout import Layout, Step
 
@@ -44,24 +43,20 @@ class Series:
             "layout": self.layout.model_dump(mode="json"),
             "notes": self.notes,
         }
-        buffer = io.BytesIO()
-        encoded = np.frombuffer(json.dumps(about).encode(), dtype=np.uint8)
-        np.savez(buffer, values=self.values, times=self.times, about=encoded)
-        return buffer.getvalue()
+        return pack(about, {"values": self.values, "times": self.times})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-            about = json.loads(arrays["about"].tobytes())
-            if about["version"] != FORMAT_VERSION:
-                raise InputError(
-                    f"This series is stored in format {about['version']}, and this evotune reads format "
-                    f"{FORMAT_VERSION}. Use the version of evotune that made the run."
-                )
-            return cls(
-                values=arrays["values"],
-                times=arrays["times"],
-                segments=tuple(Segment(*segment) for segment in about["segments"]),
-                layout=Layout.model_validate(about["layout"]),
-                notes=tuple(about["notes"]),
+        about, arrays = unpack(data)
+        if about["version"] != FORMAT_VERSION:
+            raise InputError(
+                f"This series is stored in format {about['version']}, and this evotune reads format "
+                f"{FORMAT_VERSION}. Use the version of evotune that made the run."
             )
+        return cls(
+            values=arrays["values"],
+            times=arrays["times"],
+            segments=tuple(Segment(*segment) for segment in about["segments"]),
+            layout=Layout.model_validate(about["layout"]),
+            notes=tuple(about["notes"]),
+        )

@@ -1,0 +1,160 @@
+"""Finding the table among titles, device blocks, names and units, in text files and sheets alike."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from . import dates
+from .layout import counted
+from .names import is_unit, words
+from .numbers import BLANKS, spelling
+from .table import spread
+from .timeline import TIME_WORD, part_named
+
+# The names must be within this many rows of the top.
+HEAD_ROWS = 5000
+_PATTERN = re.compile(
+    r"[(\[]?([ymdhs]{1,4}([-/:. T][ymdhs]{1,4})+|utc|gmt|ts|rn|\d+[sdn])[)\]]?", re.IGNORECASE
+)
+
+Row = Sequence[str]
+
+
+@dataclass
+class Header:
+    names: list[str]
+    units: list[str]
+    # The index of the first row under the names and units.
+    body: int
+    # The usual number of cells in a row of data.
+    width: int
+    notes: list[str]
+
+
+@lru_cache(maxsize=8192)
+def kind_of(cell: str) -> str:
+    """'date', 'number', 'text', or '' for a cell with nothing in it."""
+    if cell.lower() in BLANKS:
+        return ""
+    if len(cell) > 64 or not re.search(r"\d", cell):
+        return "text"
+    if dates.is_date(cell) or dates.is_clock(cell):
+        return "date"
+    found = spelling(cell)
+    # 14n and 10m are names or codes; 14 °C and 10% are readings.
+    return "number" if found and not re.search(r"\d[A-Za-z]+$", cell) else "text"
+
+
+def typical(rows: Sequence[Row]) -> list[Row]:
+    """Some rows that hold values, from late enough to be past most preambles."""
+    filled = [row for row in rows if any(row) and not row[0].startswith("#")]
+    picked = spread(filled[len(filled) // 3 :], 60)
+    return [row for row in picked if any(kind_of(cell) in ("date", "number") for cell in row[:50])]
+
+
+class _Shape:
+    """What a row of data looks like."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
+        rows = [row for row in rows if len(row) == self.width]
+        kinds = [Counter(kind_of(row[at]) for row in rows) for at in range(self.width)]
+        self.used = [at for at, seen in enumerate(kinds) if seen[""] < len(rows)]
+        self.numeric = [at for at in self.used if kinds[at]["number"] > kinds[at]["text"] + kinds[at]["date"]]
+        self.dated = [at for at in self.used if kinds[at]["date"] >= len(rows) / 2]
+        full = [at for at in self.numeric if kinds[at]["number"] >= 0.8 * len(rows)]
+        self.key = (self.dated or full or self.numeric or self.used)[0]
+
+    def fits(self, row: Row) -> bool:
+        if self.key >= len(row):
+            return False
+        if self.dated:
+            return kind_of(row[self.key]) == "date"
+        kinds = [kind_of(row[at]) for at in self.numeric if at < len(row)]
+        return kind_of(row[self.key]) == "number" and kinds.count("number") > kinds.count("text")
+
+    def may_be_data(self, row: Row) -> bool:
+        """A damaged row, which later steps count and report, rather than a part of the header."""
+        kinds = [kind_of(row[at]) for at in self.numeric if at < len(row)]
+        blank = not self.dated and any(row) and not any(map(kind_of, row))
+        return self.fits(row) or blank or ("number" in kinds and "text" not in kinds)
+
+    def naming(self, row: Row) -> float:
+        """How much a row looks like the names of these columns."""
+        cells = [row[at] for at in self.used if at < len(row) and row[at]]
+        score = 0.0
+        for cell, count in Counter(cells).items():
+            weight = 0.4 if kind_of(cell) != "text" or is_unit(cell) or _PATTERN.fullmatch(cell) else 1
+            score += weight * (1 + 0.5 * (count - 1))
+        key = row[self.key] if self.key < len(row) else ""
+        if len(cells) > 1 and len(key) < 40 and (TIME_WORD.search(words(key)) or part_named(key)):
+            score += 0.7 if key.endswith(":") else 1.5
+        return score - 0.5 * sum(map(bool, row[self.width :])) * (len(cells) < len(self.used))
+
+
+def find_header(rows: Sequence[Row]) -> Header | None:
+    """Where the names, units and data are among the first rows; None if no rows hold data."""
+    if not (examples := typical(rows)):
+        return None
+    shape = _Shape(examples)
+    filled = [at for at, row in enumerate(rows) if any(row)]
+    runs = (filled[at : at + 3] for at in range(len(filled)))
+    start = next((run[0] for run in runs if all(shape.fits(rows[at]) for at in run)), None)
+    if start is None:
+        start = next((at for at in filled if shape.fits(rows[at])), None)
+    if start is None:
+        return None
+
+    above = [at for at in filled if at < start and not shape.fits(rows[at])][-30:]
+    candidates = [at for at in above if _could_name(rows[at], shape)]
+    if not candidates:
+        body = next(at for at in filled if shape.fits(rows[at]))
+        note = "No row names the columns, so they are called 'column 1', 'column 2' and so on."
+        return Header([], [], body, shape.width, [note])
+    # Of equals, the one nearest the data.
+    at_names = max(reversed(candidates), key=lambda at: shape.naming(rows[at]))
+    body = next(at for at in range(at_names + 1, start + 1) if shape.may_be_data(rows[at]))
+    under = [_uncommented(rows[at]) for at in above if at_names < at < body]
+    unit_rows = [row for row in under if any(map(is_unit, row)) or any(map(_PATTERN.fullmatch, row))]
+    units = [re.sub(r"^[(\[](.*)[)\]]$|^\d+[sdn]$|^-+$", r"\1", cell) for cell in next(iter(unit_rows), [])]
+
+    names = _uncommented(rows[at_names])
+    labels = [names[at] for at in shape.numeric if at < len(names)]
+    if not all(labels) or len(set(labels)) < len(labels):
+        if under and under[0] not in unit_rows:
+            names = _joined(names, under[0])
+        elif at_names and not units and sum(map(bool, rows[at_names - 1])) > 1:
+            names = _joined(rows[at_names - 1], names, only_unclear=True)
+    notes = []
+    if skipped := sum(at < at_names for at in filled):
+        notes.append(f"Skipped {counted(skipped, 'line')} above the column names.")
+    if under:
+        notes.append(f"Skipped {counted(len(under), 'line')} of units or types under the column names.")
+    return Header(names, units, body, shape.width, notes)
+
+
+def _could_name(row: Row, shape: _Shape) -> bool:
+    texts = sum(kind_of(cell) == "text" for cell in row)
+    if texts == 1 and len(shape.used) == 2 and len(row) == 1:
+        # One name over numbers that a decimal comma has split in two.
+        return not shape.dated
+    return texts > 0 and sum(map(bool, row)) >= min(2, len(shape.used) - 1)
+
+
+def _uncommented(row: Row) -> list[str]:
+    return [re.sub(r"^(#+|%|//)\s*(?=\S)", "", cell) if at == 0 else cell for at, cell in enumerate(row)]
+
+
+def _joined(upper: Row, lower: Row, only_unclear: bool = False) -> list[str]:
+    """Names from two rows, where an upper cell spans the empty ones to its right."""
+    names, group = [], ""
+    for at in range(max(len(upper), len(lower))):
+        top, bottom = (row[at] if at < len(row) else "" for row in (upper, lower))
+        group = top or group
+        if only_unclear and bottom and list(lower).count(bottom) == 1:
+            names.append(bottom)
+        else:
+            names.append(f"{group} {bottom}".strip() if bottom else top)
+    return names
