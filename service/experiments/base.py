@@ -96,6 +96,10 @@ class Experiment(ABC):
         """How many candidates the run holds if the spec sets no `trials`; None if time alone ends it."""
         return None
 
+    def describe_loss(self, loss: float) -> str:
+        """A candidate's loss, as progress shows it."""
+        return f"loss {loss:.5g}"
+
     def callbacks(self) -> list["Callback"]:
         """Tune callbacks to run with."""
         return []

@@ -1,0 +1,1 @@
+"""Where runs execute: embedded Ray, the standing local cluster, or Ray Jobs."""

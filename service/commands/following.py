@@ -1,0 +1,71 @@
+"""Waits for a run at the terminal. Progress goes to standard error, and the result to standard output."""
+
+import signal
+import sys
+from collections.abc import Iterator
+
+from ..run import Run
+from ..store.lease import State
+from .options import Place
+from .output import print_json, print_result, printable
+
+_TIME_STAMP = len("2000-01-01T00:00:00Z ")
+
+
+def see_through(run: Run, place: Place, detach: bool, json: bool) -> None:
+    if detach:
+        print(
+            f"Started {run.name}. Follow it with `evotune logs {run.name} --follow{place.flags()}`.",
+            file=sys.stderr,
+        )
+        if json:
+            print_json({"name": run.name, "status": "starting"})
+        else:
+            print(run.name)
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        (_draw if sys.stderr.isatty() else _print)(_this_attempt(run))
+    except KeyboardInterrupt:
+        print("Interrupting; every finished candidate is kept.", file=sys.stderr)
+        run.stop(now=True)
+        print(f"Go on with `evotune resume {run.name}{place.flags()}`.", file=sys.stderr)
+        raise
+    (print_json if json else print_result)(run.wait().best())
+
+
+def _this_attempt(run: Run) -> Iterator[tuple[State, list[str]]]:
+    for state, lines in run.watch(latest_attempt=True):
+        # The result or the error says how it ended.
+        news = [line[_TIME_STAMP:] for line in lines]
+        yield state, [printable(line) for line in news if not line.startswith(("Failed: ", "Interrupted: "))]
+
+
+def _print(updates: Iterator[tuple[State, list[str]]]) -> None:
+    for _, lines in updates:
+        for line in lines:
+            print(line, file=sys.stderr, flush=True)
+
+
+def _draw(updates: Iterator[tuple[State, list[str]]]) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = SpinnerColumn(), BarColumn(bar_width=12), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=4) as progress:
+        bar = progress.add_task("starting Ray", total=None)
+        for state, lines in updates:
+            for line in lines:
+                console.print(line)
+            total = None if state.seconds_left is None else state.spent + state.seconds_left
+            progress.update(bar, description=printable(_caption(state)), completed=state.spent, total=total)
+
+
+def _caption(state: State) -> str:
+    if state.status == "waiting":
+        return f"waiting: {state.message}"
+    if not state.slots:
+        return "starting Ray" if state.status == "starting" else "starting workers"
+    stage = "stopping, " if state.status == "stopping" else ""
+    return stage + ("" if state.generation is None else f"generation {state.generation}, ") + state.progress()

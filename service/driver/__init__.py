@@ -1,0 +1,1 @@
+"""The process that carries out a stored run on Ray Tune."""

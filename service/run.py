@@ -1,0 +1,155 @@
+"""One run, from any process, while it goes on and afterwards."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..trainables.errors import InputError
+from .errors import RunFailed
+from .records import Candidate
+from .store.journal import to_history
+from .store.lease import State
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..trainables.model import Model
+    from .client import Client
+
+
+class Document(dict[str, Any]):
+    """A JSON object whose keys are also attributes."""
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(key)
+        return Document(self[key]) if isinstance(self[key], dict) else self[key]
+
+
+class Run:
+    def __init__(self, client: "Client", name: str) -> None:
+        self.name = name
+        self._client = client
+
+    def __repr__(self) -> str:
+        return f"Run({self.name!r})"
+
+    def status(self) -> Document:
+        """How it stands: `status`, `message`, `candidates`, `best_loss`, `seconds_left` and more."""
+        return Document(self._client.store.status(self.name))
+
+    def best(self) -> Document:
+        """The result so far. `config` is None until a candidate has been trained."""
+        return Document(self._client.store.result(self.name))
+
+    def spec(self) -> dict[str, Any]:
+        """The spec as stored."""
+        return self._client.store.describe(self.name)["spec"]
+
+    def history(self) -> list[Candidate | dict[str, Any]]:
+        """Candidates and exchanges, in the order in which they ended."""
+        return to_history(**self._client.store.journal(self.name))
+
+    def candidates(self) -> list[Candidate]:
+        return [entry for entry in self.history() if isinstance(entry, Candidate)]
+
+    def exchanges(self) -> list[dict[str, Any]]:
+        return [entry for entry in self.history() if not isinstance(entry, Candidate)]
+
+    def trials(self) -> "pd.DataFrame":
+        """One row a candidate. Its `config` is a dict, and also a column for each key, as `config.units`."""
+        import pandas as pd
+
+        candidates = self.candidates()
+        table = pd.DataFrame(map(vars, candidates), columns=list(Candidate.__dataclass_fields__))
+        for column in ("started", "finished"):
+            table[column] = pd.to_datetime(table[column], utc=True)
+        configs = pd.json_normalize([candidate.config for candidate in candidates]).add_prefix("config.")
+        return table.astype({"loss": float}).drop(columns="origin").join(configs)
+
+    def read(self, file: str) -> bytes | None:
+        """One of the run's files, or None if it has no such file."""
+        return self._client.store.read(self.name, file)
+
+    def model(self) -> "Model":
+        """The forecaster. While the run goes on, the best so far."""
+        content = self.read("model.npz")
+        if content is None:
+            status = self.status()
+            reason = f"it is {status.status}, with {status.candidates} candidates trained"
+            if status.kind == "tune":
+                reason = "it tunes your own code. `evotune export` gives a Keras builder's winner"
+            raise InputError(f"Run {self.name} has no forecaster: {reason}.")
+        from ..trainables.model import load_model
+
+        return load_model(content)
+
+    def export(self, folder: str | Path) -> None:
+        """Write the model into a folder, for use without evotune."""
+        if keras_model := self.read("model.keras"):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            (Path(folder) / "model.keras").write_bytes(keras_model)
+        else:
+            self.model().export(Path(folder))
+
+    def report(self) -> str:
+        """A self-contained HTML page."""
+        from .report.page import render_report
+
+        return render_report(self)
+
+    def logs(self, follow: bool = False) -> Iterator[str]:
+        """The log's lines; with `follow`, as they come, until the run ends."""
+        for _, lines in self.watch():
+            yield from lines
+            if not follow:
+                return
+
+    def watch(self, latest_attempt: bool = False) -> Iterator[tuple[State, list[str]]]:
+        """The state and the log's new lines, again and again until the run ends."""
+        store, shown = self._client.store, 0
+        while True:
+            status, lines = store.watch(self.name)
+            state = State.of(status)
+            yield state, [line for by, line in lines[shown:] if by == state.attempt or not latest_attempt]
+            shown = max(shown, len(lines))
+            if not state.active:
+                return
+            time.sleep(store.poll_seconds)
+
+    def wait(self, timeout: float | None = None) -> "Run":
+        """Block until the run ends. Raises `RunFailed` if it failed or was interrupted."""
+        state = self._end(timeout)
+        if state.status == "failed":
+            raise RunFailed(f"Run {self.name} failed. {state.message}")
+        if state.status == "interrupted":
+            raise RunFailed(
+                f"Run {self.name} was interrupted: {state.message}. "
+                f"`evotune resume {self.name}` goes on from its {state.candidates} candidates."
+            )
+        return self
+
+    def stop(self, now: bool = False, wait: bool = True) -> "Run":
+        """Start no more candidates, and deliver the result. With `now`, drop the running ones and just end."""
+        self._client.store.request_stop(self.name, now)
+        if wait:
+            self._end(None)
+        return self
+
+    def resume(self, budget: str | float | None = None, trials: int | None = None) -> "Run":
+        """Go on, for `budget` more time or up to `trials` candidates in all."""
+        return self._client.resume(self.name, budget, trials)
+
+    def delete(self) -> None:
+        """Remove a run that has ended, with all its files."""
+        self._client.store.delete(self.name)
+
+    def _end(self, timeout: float | None) -> State:
+        began = time.monotonic()
+        for state, _ in self.watch():
+            if not state.active:
+                return state
+            if timeout is not None and time.monotonic() - began > timeout:
+                break
+        raise TimeoutError(f"Run {self.name} is still going after {timeout} s.")

@@ -1,0 +1,74 @@
+"""Lines that are only ever added: a run's journal, and its log."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import from_json
+
+from ..records import Candidate
+from .files import Files
+
+# A bucket cannot append, so there the newest segment is written again for every addition.
+_SEGMENT_BYTES = 64_000
+
+
+class LineWriter:
+    """One attempt's lines. Attempts share no file, so one's torn end cannot spoil the next one's start."""
+
+    def __init__(self, files: Files, folder: str, attempt: int, suffix: str) -> None:
+        self._files = files
+        self._template = f"{folder}/{attempt:04d}-{{:06d}}{suffix}"
+        self._segment = 0
+        self._content = b""
+
+    def add(self, lines: list[bytes], durable: bool = True) -> None:
+        """Add lines. In a bucket, those that need not be durable wait for the next that must."""
+        added = b"".join(line + b"\n" for line in lines)
+        path = self._template.format(self._segment)
+        if self._files.appends:
+            self._files.append(path, added, durable)
+            return
+        self._content += added
+        if durable and self._content:
+            self._files.write(path, self._content)
+            if len(self._content) > _SEGMENT_BYTES:
+                self._segment, self._content = self._segment + 1, b""
+
+
+def read_lines(files: Files, folder: str) -> list[tuple[int, bytes]]:
+    """Every whole line, with the attempt that wrote it."""
+    names = files.names(folder)
+    contents = files.each(lambda name: files.read(f"{folder}/{name}") or b"", names)
+    return [
+        (int(name.partition("-")[0]), line)
+        for name, content in zip(names, contents, strict=True)
+        for line in content.split(b"\n")[:-1]
+    ]
+
+
+def read_journal(files: Files, folder: str, attempt: int) -> list[dict[str, Any]]:
+    """Each candidate's last row and each exchange, in order. Only `attempt` can have running candidates."""
+    rows: dict[str | int, dict[str, Any]] = {}
+    for position, (written_by, line) in enumerate(read_lines(files, folder)):
+        try:
+            row = from_json(line)
+        except ValueError:
+            continue  # What a power cut left of a row that was never acknowledged.
+        candidate = row.get("candidate")
+        if candidate is None:
+            rows[position] = row
+        elif candidate["status"] != "running" or written_by == attempt:
+            rows.pop(candidate["id"], None)
+            rows[candidate["id"]] = row
+    return list(rows.values())
+
+
+def to_history(rows: list[dict[str, Any]], alive: bool) -> list[Candidate | dict[str, Any]]:
+    """Rows as candidates and exchanges. What a dead run was training is interrupted."""
+    history = [Candidate(**row["candidate"]) if "candidate" in row else row["exchange"] for row in rows]
+    return [
+        replace(entry, status="interrupted")
+        if isinstance(entry, Candidate) and entry.status == "running" and not alive
+        else entry
+        for entry in history
+    ]
