@@ -49,8 +49,11 @@ def reason_in_values(values: np.ndarray, target: np.ndarray | None = None) -> st
         return "copies of the target"
     if len(valid) >= 10 and np.all((valid == 0) | (valid == 1)):
         return "flags"
+    # Mostly zero is usual for rain or sales; mostly anything else is a setting.
+    if (level := np.median(valid[:10_000])) and np.mean(valid == level) > 0.99:
+        return "constant"
     changes = np.diff(valid)
     usual = np.median(changes[:10_000])
-    if len(valid) >= 5 and usual and np.mean(np.abs(changes - usual) <= 1e-6 * abs(usual)) > 0.9:
+    if len(valid) >= 4 and usual and np.mean(np.abs(changes - usual) <= 1e-6 * abs(usual)) > 0.9:
         return "counters"
     return None

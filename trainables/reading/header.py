@@ -79,7 +79,7 @@ class _Shape:
         """A damaged row, which later steps count and report, rather than a part of the header."""
         kinds = [kind_of(row[at]) for at in self.numeric if at < len(row)]
         blank = not self.dated and any(row) and not any(map(kind_of, row))
-        return self.fits(row) or blank or ("number" in kinds and "text" not in kinds)
+        return self.fits(row) or blank or kinds.count("number") >= max(1, kinds.count("text"))
 
     def naming(self, row: Row) -> float:
         """How much a row looks like the names of these columns."""

@@ -21,7 +21,7 @@ _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _NUMBER = re.compile(
     rf"""(?P<limit>[<>≤≥]=?)?\s* (?P<before>[-+(]?\s*{_CURRENCY}?\s*[-+(]?)\s*
     (?P<digits>\d{{1,3}}(?:[ '’_]\d{{3}})+(?:[.,]\d+)? | \d[\d.,]* | [.,]\d+) (?P<exponent>[eE][-+]?\d+)?
-    \s*(?P<unit>(?:[^\W\d]|[°%‰$€£¥])(?:[^\W\d]|[°%/^. ]){{0,10}}[23]?)? (?P<after>[-)]?)""",
+    \s*(?P<unit>(?:[^\W\d]|[°%‰$€£¥])(?:[^\W\d]|[°%/^. ]|[23](?=/)){{0,10}}[23]?)? (?P<after>[-)]?)""",
     re.VERBOSE,
 )
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -128,7 +128,7 @@ class NumberReader:
     def _points_may_group(self, name: str, values: np.ndarray) -> bool:
         if "." in self._marks_in(name):
             return False
-        return any("." in text for text in self._samples[name]) or bool(np.any(values % 1 > 0))
+        return any("." in text for text in self._samples[name]) or bool(np.any(values > np.floor(values)))
 
     def _interpret(self, name: str) -> Numbers:
         texts, index = distinct(self.table.columns[name])
@@ -176,8 +176,11 @@ class NumberReader:
                 f"{name}: {counted(counts[limits].sum(), 'reading')} beyond a detection limit, such as "
                 f"{texts[limits[0]]!r}, taken at that limit."
             )
-        if grouped := [at for at, found in spelled.items() if found.mark == "?" and mark not in found.digits]:
-            numbers.notes.append(f"{name}: {texts[grouped[0]]!r} and its like read as thousands.")
+        either = next((at for at, found in spelled.items() if found.mark == "?"), None)
+        if either is not None and (mark not in spelled[either].digits or not self._file_marks):
+            numbers.notes.append(
+                f"{name}: read {texts[either]!r} as {values[either]:g}; --decimal changes that."
+            )
         return numbers
 
     def _decimal_mark(self, name: str, spelled: list[Spelling]) -> str | None:
@@ -204,7 +207,7 @@ class NumberReader:
             return None if hundreds and written == {mark} else mark
         if written == {","}:
             return "." if hundreds else None
-        return None if hundreds or self.table.separator == ";" else "."
+        return None if hundreds or self.table.separator == "semicolon" else "."
 
     @cached_property
     def _samples(self) -> dict[str, list[str]]:

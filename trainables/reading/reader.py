@@ -250,6 +250,8 @@ class Reading:
                 raise InputError("--step, --since and --until need a time column. Name it with --time.")
             return Step(count=1)
         measured = readings.take(has_target[readings.rows])
+        # A target may be measured less often than the other columns, but a few readings cannot show that.
+        measured = measured if len(measured.rows) >= 10 else readings
         gaps = measured.gaps()
         gaps = gaps[gaps > 0]
         if self.trained and self.trained.step:

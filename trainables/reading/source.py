@@ -45,12 +45,14 @@ def read_file(source: str | Path, sheet: str | None, wanted: str | None) -> Tabl
     if not data:
         raise InputError(f"{str(source)!r} is empty. Export the data again.")
     # Tables are full of symbols, which the library's default threshold takes for a wrong encoding.
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
+    # Its ranking is made for prose, and puts 'âˆ’5' above '−5'.
+    text = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if text is None:
         raise InputError(f"{NO_TABLE} Text must be in UTF-8, UTF-16 or Windows-1252.")
     # Loggers that lose power leave runs of zero bytes.
     data = str(text).encode().replace(b"\0", b"")
-    del text
+    del text, matches
     return read_delimited(data)
 
 

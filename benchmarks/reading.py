@@ -1,0 +1,112 @@
+"""Time and memory of the reader on clean rows, beside pandas, and the start-up of `evotune inspect`.
+
+python benchmarks/reading.py --data ../shared/data
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+# Each runs in a fresh process, which times the call alone and reports its own peak memory.
+READERS = {
+    "pandas": ("import pandas as pd", "len(pd.read_csv(path, parse_dates=['time']))"),
+    "evotune": (
+        "from evotune.trainables.reading.reader import ReadOptions, read_series; import pandas",
+        "len(read_series(path, ReadOptions(target='oxygen')).values)",
+    ),
+}
+MEASURE = """
+import json, re, sys, time
+{imports}
+path = sys.argv[1]
+wall, cpu = time.perf_counter(), time.process_time()
+rows = {call}
+wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+print(json.dumps([rows, wall, cpu, peak]))
+"""
+
+
+def write_clean_file(path, rows):
+    random = np.random.default_rng(0)
+    table = {"time": np.datetime64("2015-01-01T00:00:00") + 60 * np.arange(rows)}
+    for name, level in {"oxygen": 8, "temperature": 15, "ph": 7, "conductivity": 400}.items():
+        table[name] = random.normal(level, level / 10, rows).round(2)
+    pyarrow.csv.write_csv(pa.table(table), path)
+
+
+def measure(reader, path, rows, repeats):
+    imports, call = READERS[reader]
+    command = [sys.executable, "-c", MEASURE.format(imports=imports, call=call), str(path)]
+    runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
+    if any(run[0] != rows for run in runs):
+        raise SystemExit(f"{reader} read {runs[0][0]} of {rows} rows")
+    return np.median(runs, axis=0)[1:]
+
+
+def inspect_seconds(path):
+    command = [Path(sys.executable).with_name("evotune"), "inspect", path, "--json"]
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
+def history_milliseconds(path):
+    import pandas as pd
+    from evotune.trainables.reading.reader import ReadOptions, read_history, read_series
+
+    frame = pd.read_csv(path, parse_dates=["time"])
+    layout = read_series(frame, ReadOptions(target="oxygen")).layout
+    seconds = []
+    for _ in range(200):
+        start = time.perf_counter()
+        read_history(frame, layout)
+        seconds.append(time.perf_counter() - start)
+    return 1000 * statistics.median(seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="also time `inspect` on each file of its exports/ folder")
+    parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 1_500_000, 5_000_000])
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    print(
+        "| Rows | pandas s | evotune s | time ratio | CPU ratio | pandas MiB | evotune MiB | memory ratio |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "clean.csv"
+        for rows in arguments.rows:
+            write_clean_file(path, rows)
+            theirs, ours = (measure(reader, path, rows, arguments.repeats) for reader in READERS)
+            wall, cpu, memory = ours / theirs
+            print(
+                f"| {rows:,} | {theirs[0]:.2f} | {ours[0]:.2f} | {wall:.2f} | {cpu:.2f} "
+                f"| {theirs[2]:.0f} | {ours[2]:.0f} | {memory:.2f} |",
+                flush=True,
+            )
+        write_clean_file(path, 3000)
+        print("\n| Small inputs | Time |\n|---|---|")
+        print(f"| History for a forecast, DataFrame of 3,000 rows | {history_milliseconds(path):.1f} ms |")
+        print(f"| `evotune inspect`, 3,000 clean rows | {inspect_seconds(path):.2f} s |", flush=True)
+    if arguments.data:
+        files = [path for path in (arguments.data / "exports").iterdir() if path.suffix != ".json"]
+        seconds, slowest = max((inspect_seconds(path), path.name) for path in files)
+        print(f"| `evotune inspect`, slowest of {len(files)} real exports (`{slowest}`) | {seconds:.2f} s |")
+
+
+if __name__ == "__main__":
+    main()
