@@ -78,7 +78,8 @@ class Evolution:
         }
         # Configurations to try before any other.
         self.queue: list[Values] = []
-        # What the subclass has fitted so far.
+        # Kept by the screened form: those paused at a rung that may go on, and the surrogate's parameters.
+        self.waiting: list[Lineage] = []
         self.fit: list[float] = []
 
     def ask(self, id: str) -> Candidate | None:
@@ -140,7 +141,7 @@ class Evolution:
             return set()
         # DE members go on only after moving to Nadam.
         members = [m for ms in self.members.values() for m in ms if m] if self.settings.nadam else []
-        held = {lineage.id for lineage in members + self._contenders() if self._next_total(lineage)}
+        held = {lineage.id for lineage in members + self.waiting if self._next_total(lineage)}
         return {id for id in held | {candidate.parent for candidate in self.pending.values()} if id}
 
     def _start(self, id: str, candidate: Candidate) -> None:
@@ -217,10 +218,6 @@ class Evolution:
 
     def _starts(self, rng: np.random.Generator) -> np.ndarray:
         return rng.random((1, len(self.space)))
-
-    def _contenders(self) -> list[Lineage]:
-        """Those outside both populations that may still train on."""
-        return []
 
     def _fresh(
         self, rng: np.random.Generator, points: Iterable[np.ndarray], population: Population, slot: int | None

@@ -1,38 +1,59 @@
-"""Judging configurations that have had different amounts of training."""
+"""Results after different amounts of training, as one table for the surrogate.
+
+Training is one more input of the surrogate, which so learns how much an early loss says of the last.
+"""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from .lineage import Lineage
+from .surrogate import standardise
 from .training import REDUCTION
 
-# How many of those that trained further stand in for the rest of a curve.
-WITNESSES = 20
+
+@dataclass(frozen=True)
+class Table:
+    points: np.ndarray
+    # From 0 at the least training that was judged; `full` is that of a whole training.
+    maturity: np.ndarray
+    full: float
+    # Standardised losses, less the gain that training brings to all alike.
+    targets: np.ndarray
 
 
-def projected_losses(lineages: Sequence[Lineage], base: int) -> np.ndarray:
-    """The loss to expect of each after full training.
+def tabulate(lineages: Sequence[Lineage], rungs: Sequence[int], limit: int) -> Table:
+    """At most `limit` rows: each lineage at the last rung that it reached, and at the one before.
 
-    One that stopped early keeps its distance, at that amount of training, from those that went on.
+    A failure counts as the worst result of a whole training.
     """
-    levels = np.array([min(lineage.epochs, base) for lineage in lineages])
-    losses = np.array([lineage.losses.get(base, lineage.loss) for lineage in lineages])
-    witnesses: list[int] = []
-    for level in np.unique(levels)[::-1].tolist():
-        here = np.flatnonzero((levels == level) & np.isfinite(losses))
-        gains = [losses[i] - lineages[i].losses.get(level, math.nan) for i in witnesses]
-        if gains := [gain for gain in gains if math.isfinite(gain)]:
-            losses[here] += np.median(gains)
-        witnesses = (witnesses + here.tolist())[-WITNESSES:]
-    return losses
+    rows: list[tuple[np.ndarray, int, float]] = []
+    pairs: list[list[int]] = [[] for _ in rungs]
+    for lineage in lineages:
+        if len(rows) >= limit:
+            break
+        rung = max(bisect_right(rungs, lineage.epochs) - 1, 0)
+        loss = lineage.losses.get(rungs[rung], lineage.loss)
+        if loss == math.inf:
+            rung = len(rungs) - 1
+        elif rung and (earlier := lineage.losses.get(rungs[rung - 1], math.inf)) < math.inf:
+            pairs[rung].append(len(rows))
+            rows.append((lineage.point, rung - 1, earlier))
+        rows.append((lineage.point, rung, loss))
+    points, levels, losses = map(np.array, zip(*rows, strict=True))
+    targets = standardise(losses)
+    # Only good lineages reach high rungs, so the gain is measured within lineages and not between rungs.
+    steps = np.diff(targets)
+    targets -= np.cumsum([steps[first].mean() if first else 0 for first in pairs])[levels]
+    # Curves flatten, so late epochs lie closer together than early ones.
+    maturity = (1 - np.sqrt(rungs[0] / np.array(rungs))) / 2
+    return Table(points, maturity[levels], maturity[-1], (targets - targets.mean()) / (targets.std() or 1.0))
 
 
 def leaders(lineages: Sequence[Lineage], epochs: int) -> list[Lineage]:
-    """The best third of those that have had this much training, compared at it, best first."""
+    """The best third of those that have had this much training, compared at it."""
     reached = [lineage for lineage in lineages if epochs in lineage.losses]
-    return sorted(reached, key=lambda lineage: lineage.losses[epochs])[: (len(reached) + OFFSET) // REDUCTION]
-
-
-OFFSET = 0
+    return sorted(reached, key=lambda lineage: lineage.losses[epochs])[: len(reached) // REDUCTION]

@@ -1,6 +1,7 @@
 """Differential evolution that breeds many offspring and trains only the most promising one."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
@@ -9,9 +10,9 @@ from threadpoolctl import ThreadpoolController
 
 from . import operators
 from .evolution import Evolution
-from .fidelity import leaders, projected_losses
-from .lineage import Candidate, Lineage
-from .surrogate import Surrogate, fit_kernel, standardise
+from .fidelity import leaders, tabulate
+from .lineage import Candidate, Lineage, Result
+from .surrogate import Surrogate, fit_kernel, log_improvement
 
 STARTS = 8
 BROOD = 128
@@ -23,7 +24,10 @@ MEMORY = 200
 # Expected improvement is divided by the predicted cost to this power.
 COST_POWER = 0.5
 # Of those waiting at a rung, only the best few keep their weights.
-WAITING = 6
+WAITING = 8
+# However the surrogate judges them, one goes on for this many that stay at a rung.
+PATIENCE = 6
+BIAS = 0
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -41,20 +45,40 @@ class ScreenedEvolution(Evolution):
         with _thread_pools().limit(limits=1, user_api="blas"):
             return super().ask(id)
 
+    def tell(self, id: str, result: Result) -> None:
+        lineage = self.lineages[self.pending[id].values]
+        super().tell(id, result)
+        if lineage in self.waiting:
+            self.waiting.remove(lineage)
+        if lineage.epochs < self.base and self._next_total(lineage):
+            self.waiting.append(lineage)
+            peers = [other for other in self.waiting if other.epochs == lineage.epochs]
+            if len(peers) > WAITING:
+                # The newest stay a while, as the surrogate may see more in them than their loss shows.
+                self.waiting.remove(max(peers[: -WAITING // 4], key=lambda other: other.loss))
+
     def _de_work(self, rng: np.random.Generator) -> Candidate | None:
         if not self.settings.population:
             return None
-        if not self.queue and (earned := self._promotions()):
-            return self._continuation(earned[0], "de", None)
-        members = sorted((m for m in self.members["de"] if m), key=lambda m: self._standing(m, "de"))
+        busy = self._busy()
+        paused = [] if self.queue else [lineage for lineage in self.waiting if lineage not in busy]
+        if overdue := self._overdue(paused):
+            return self._continuation(overdue, "de", None)
         if not (score := self._score(rng)):
             return self._fresh(rng, self._starts(rng), "de", None) or self._last_promotion()
-        parents = np.array([member.point for member in members or self._finished()])
         archive = self._finished()[-MEMORY:]
-        donors = np.array([lineage.point for lineage in archive])
+        members = sorted((m for m in self.members["de"] if m), key=lambda m: self._standing(m, "de"))
+        parents, donors = _points(members or archive), _points(archive)
         brood = self._breed(rng, parents[rng.integers(len(parents), size=BROOD)], parents, donors)
         points = self.space.snap(np.vstack([brood, rng.random(brood.shape)]))
-        return self._fresh(rng, self._refine(rng, points, score), "de", None) or self._last_promotion()
+        newcomer = self._fresh(rng, self._refine(rng, points, score), "de", None)
+        if newcomer and paused:
+            # A paused candidate goes on only if no new one promises more.
+            scores = score(np.vstack([_points(paused), self.space.point(newcomer.values)]))
+            scores[-1]-=BIAS
+            if (best := scores.argmax()) < len(paused):
+                return self._continuation(paused[best], "de", None)
+        return newcomer
 
     def _nadam_work(self, rng: np.random.Generator) -> Candidate | None:
         if not (idle := self._idle_slots()):
@@ -117,32 +141,51 @@ class ScreenedEvolution(Evolution):
         finished = self._finished()
         if sum(lineage.loss < math.inf for lineage in finished) < 3:
             return None
-        losses = projected_losses(finished, self.base)
-        kept = _remembered(rng, losses)
-        known = [finished[i] for i in kept]
-        space, targets = self.space, standardise(losses[kept])
-        features = space.features(np.array([lineage.point for lineage in known]))
-        if not self.fit or self.progress.asked % (1 + len(known) // 25) == 0:
-            steps = 6 if self.fit else 12
-            self.fit = fit_kernel(features, space.feature_groups, targets, self.fit, steps)
-        running = [lineage.point for lineage in self.lineages.values() if not lineage.epochs][-MEMORY:]
-        running = space.features(np.reshape(running, (-1, len(space))))
-        surrogate = Surrogate(features, space.feature_groups, targets, running, self.fit)
-        slopes = _cost_slopes(features, np.array([lineage.cost or math.nan for lineage in known]))
+        space, known = self.space, self._remembered(rng, finished)
+        stops = {lineage.epochs for lineage in known if lineage.loss < math.inf}
+        table = tabulate(known, self.training.rungs if self.training else sorted(stops), MEMORY)
+
+        def inputs(points: np.ndarray, maturity: float | np.ndarray = table.full) -> np.ndarray:
+            return np.column_stack([space.features(points), np.broadcast_to(maturity, len(points))])
+
+        features = inputs(table.points, table.maturity)
+        groups = np.append(space.feature_groups, space.feature_groups[-1] + 1)
+        if not self.fit or self.progress.asked % (1 + len(features) // 25) == 0:
+            self.fit = fit_kernel(features, groups, table.targets, self.fit, steps=6 if self.fit else 12)
+        running = [self.lineages[candidate.values].point for candidate in self.pending.values()][-MEMORY:]
+        believed = inputs(np.reshape(running, (-1, len(space))))
+        surrogate = Surrogate(features, groups, table.targets, believed, self.fit)
+        furthest = inputs(table.points[table.maturity == table.maturity.max()])
+        # Noise makes the best observation a lucky one, so the mark to beat is the best prediction.
+        mark = surrogate.predict(np.vstack([furthest, believed]))[0].min()
+        slopes = _cost_slopes(inputs(_points(known)), np.array([x.cost or math.nan for x in known]))
 
         def score(points: np.ndarray) -> np.ndarray:
-            features = space.features(points)
-            return surrogate.promise(features) - COST_POWER * (features @ slopes)
+            features = inputs(points)
+            return log_improvement(mark, *surrogate.predict(features)) - COST_POWER * (features @ slopes)
 
         return score
 
-    def _promotions(self) -> list[Lineage]:
-        """Those that have earned their next rung, from the highest rung down and best first."""
-        busy, earned = self._busy(), []
-        for rung in reversed(self.training.rungs[:-1] if self.training else []):
-            ahead = leaders(self._finished(), rung)
-            earned += [lineage for lineage in self._waiting(rung) if lineage in ahead and lineage not in busy]
-        return earned
+    def _remembered(self, rng: np.random.Generator, finished: list[Lineage]) -> list[Lineage]:
+        """The best, the latest and a sample of the rest, shuffled so that any part is a fair one."""
+        if len(finished) <= MEMORY // 2:
+            return finished
+        priority = rng.random(len(finished))
+        best = sorted(range(len(finished)), key=lambda i: self._standing(finished[i], "de"))[: MEMORY // 3]
+        priority[best] -= 1
+        priority[-MEMORY // 5 :] -= 1
+        priority[best[0]] = -3
+        return [finished[i] for i in np.argsort(priority)[:MEMORY]]
+
+    def _overdue(self, paused: list[Lineage]) -> Lineage | None:
+        """The best at a rung that too few have left, whatever the surrogate expects of it."""
+        reached = Counter(lineage.epochs for lineage in self._finished()) if paused else Counter()
+        for rung in sorted({lineage.epochs for lineage in paused}, reverse=True):
+            left = sum(count for epochs, count in reached.items() if epochs > rung)
+            left += sum((candidate.epochs or 0) > rung for candidate in self.pending.values())
+            if reached[rung] >= PATIENCE * (left + 1):
+                return min((x for x in paused if x.epochs == rung), key=lambda lineage: lineage.loss)
+        return None
 
     def _last_promotion(self) -> Candidate | None:
         """In a space that has run out, the best still trains to the end."""
@@ -150,14 +193,6 @@ class ScreenedEvolution(Evolution):
         if best and not self.pending and best.epochs < self.base and self._next_total(best):
             return self._continuation(best, "de", None)
         return None
-
-    def _waiting(self, rung: int) -> list[Lineage]:
-        paused = [x for x in self.lineages.values() if x.epochs == rung and x.id and x.loss < math.inf]
-        return sorted(paused, key=lambda lineage: lineage.loss)[:WAITING]
-
-    def _contenders(self) -> list[Lineage]:
-        rungs = self.training.rungs[:-1] if self.training else []
-        return [lineage for rung in rungs for lineage in self._waiting(rung)]
 
     def _deserves_more(self, member: Lineage) -> bool:
         if not self._next_total(member):
@@ -169,13 +204,8 @@ class ScreenedEvolution(Evolution):
         return member in leaders(self._finished(), min(member.epochs, self.base))
 
 
-def _remembered(rng: np.random.Generator, losses: np.ndarray) -> np.ndarray:
-    """The positions of the best results, the latest ones and a sample of the rest."""
-    if len(losses) <= MEMORY:
-        return np.arange(len(losses))
-    priority = rng.random(len(losses))
-    priority[np.argsort(losses)[: MEMORY // 2]] = priority[-MEMORY // 5 :] = -1
-    return np.argsort(priority)[:MEMORY]
+def _points(lineages: list[Lineage]) -> np.ndarray:
+    return np.array([lineage.point for lineage in lineages])
 
 
 def _cost_slopes(features: np.ndarray, costs: np.ndarray) -> np.ndarray:

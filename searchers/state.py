@@ -17,6 +17,7 @@ def dump(evolution: Evolution) -> dict[str, Any]:
         "pending": {id: asdict(candidate) for id, candidate in evolution.pending.items()},
         "members": {name: [x and x.values for x in members] for name, members in evolution.members.items()},
         "queue": list(evolution.queue),
+        "waiting": [x.values for x in evolution.waiting],
         "fit": evolution.fit,
     }
 
@@ -32,4 +33,5 @@ def load(evolution: Evolution, state: dict[str, Any]) -> None:
     for name, members in state["members"].items():
         evolution.members[name] = [None if x is None else evolution.lineages[tuple(x)] for x in members]
     evolution.queue = [tuple(values) for values in state["queue"]]
+    evolution.waiting = [evolution.lineages[tuple(values)] for values in state["waiting"]]
     evolution.fit = state["fit"]

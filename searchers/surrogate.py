@@ -99,22 +99,26 @@ class Surrogate:
         self._known = np.vstack([features, running]) * self._scale
         kernel = self._signal * _correlation(*_matern(self._known, self._known))
         count = len(targets)
-        noises = np.where(np.arange(len(kernel)) < count, noise, 0) + MIN_NOISE
+        noises = np.where(np.arange(len(kernel)) < count, noise, BN*noise) + MIN_NOISE
         self._whitener = _whitener(kernel + np.diag(noises))
         # The leading block of a Cholesky factor is the factor of the leading block.
         finished = self._whitener[:count, :count]
         ones, whitened = finished.sum(axis=1), finished @ targets
-        self._level = ones @ whitened / (ones @ ones)
+        self._level = ones @ whitened / (ones @ ones) + PESS
         self._weights = finished.T @ (whitened - self._level * ones)
-        # Noise makes the best observation a lucky one, so the mark to beat is the best prediction.
-        self._best = (self._level + kernel[:, :count] @ self._weights).min()
 
-    def promise(self, features: np.ndarray) -> np.ndarray:
-        """The logarithm of the expected improvement."""
+    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Means and standard deviations."""
         covariance = self._signal * _correlation(*_matern(features * self._scale, self._known))
         mean = self._level + covariance[:, : len(self._weights)] @ self._weights
         explained = covariance @ self._whitener.T
-        spread = np.sqrt(np.maximum(self._signal - np.einsum("ij,ij->i", explained, explained), 1e-12))
-        z = np.clip((self._best - mean) / spread, -1e4, 30)
-        # z Φ(z) + φ(z), with Φ taken out so that the far tail does not underflow.
-        return np.log(spread) + log_ndtr(z) + np.log(z + math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2)))
+        return mean, GREED*np.sqrt(np.maximum(self._signal - np.einsum("ij,ij->i", explained, explained), 1e-12))
+
+GREED=1
+PESS=0
+BN=0
+def log_improvement(mark: float, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The logarithm of the expected improvement on `mark`."""
+    z = np.clip((mark - mean) / spread, -1e4, 30)
+    # z Φ(z) + φ(z), with Φ taken out so that the far tail does not underflow.
+    return np.log(spread) + log_ndtr(z) + np.log(z + math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2)))
