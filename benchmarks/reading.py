@@ -44,13 +44,13 @@ def write_clean_file(path, rows):
     pyarrow.csv.write_csv(pa.table(table), path)
 
 
-def measure(reader, path, rows, repeats):
+def measure(reader, path, rows):
     imports, call = READERS[reader]
     command = [sys.executable, "-c", MEASURE.format(imports=imports, call=call), str(path)]
-    runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
-    if any(run[0] != rows for run in runs):
-        raise SystemExit(f"{reader} read {runs[0][0]} of {rows} rows")
-    return np.median(runs, axis=0)[1:]
+    read, *figures = json.loads(subprocess.check_output(command))
+    if read != rows:
+        raise SystemExit(f"{reader} read {read} of {rows} rows")
+    return figures
 
 
 def inspect_seconds(path):
@@ -81,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="also time `inspect` on each file of its exports/ folder")
     parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 1_500_000, 5_000_000])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     print(
         "| Rows | pandas s | evotune s | time ratio | CPU ratio | pandas MiB | evotune MiB | memory ratio |"
@@ -91,7 +91,9 @@ def main():
         path = Path(folder) / "clean.csv"
         for rows in arguments.rows:
             write_clean_file(path, rows)
-            theirs, ours = (measure(reader, path, rows, arguments.repeats) for reader in READERS)
+            runs = [[measure(reader, path, rows) for reader in READERS] for _ in range(arguments.repeats)]
+            # The best run of each: on a virtual machine, first touching memory can cost more than reading.
+            theirs, ours = np.min(runs, axis=0)
             wall, cpu, memory = ours / theirs
             print(
                 f"| {rows:,} | {theirs[0]:.2f} | {ours[0]:.2f} | {wall:.2f} | {cpu:.2f} "

@@ -1,5 +1,4 @@
 import pytest
-
 from evotune.trainables.reading.options import ReadOptions
 from evotune.trainables.reading.reader import read_series
 

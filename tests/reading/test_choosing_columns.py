@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-
 from evotune.trainables.errors import InputError
 
 RANDOM = np.random.default_rng(0)

@@ -9,11 +9,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-
 from evotune.trainables.errors import InputError
 from evotune.trainables.reading.options import ReadOptions
 from evotune.trainables.reading.reader import read_series
+from numpy.testing import assert_array_equal
 
 TIMES = pd.date_range("2024-03-13", periods=6, freq="h")
 VALUES = [[7.5, 11], [7.25, 14], [8, 12], [6.5, 19], [7.75, 13], [9.5, 17]]
@@ -41,6 +40,10 @@ FORMS = {
     "device block": ["Serial:,4711", "Date:,2024-03-01", "Offset,0.5,2", "Channel,Level,Flow", NAMES, *ROWS],
     "dated lines in the block": ["2024-03-01 09:00,12,3", "Calibrated,yes", NAMES, *ROWS],
     "statistics above": [",7.7,14.3", "MEAN,7.7,14.3", "SD,1.1,2.9", "MAX,9.5,19", NAMES, *ROWS],
+    "log of events above": ["time,event", *(f"2024-03-01 0{n}:00,Start" for n in range(3)), NAMES, *ROWS * 3],
+    "channels, then quantities": ["time,1,2", "S/N,4711,4711", "Property,oxygen,flow", *ROWS],
+    "second table below": [NAMES, *ROWS, "", "time,daily rain", "2024-03-13 00:00,55"],
+    "joined files with moved columns": [NAMES, *ROWS[:4], FRAME[4:].iloc[:, [0, 2, 1]].to_csv(index=False)],
     "long preamble": [*(f"# remark {n}, of 900" for n in range(900)), NAMES, *ROWS],
     "commented names": ["# made by a script", "# " + NAMES, *ROWS],
     "units and processing": ['"T5","st","CR"', NAMES, "TS,mg/L,cumecs", ",Avg,Smp", *ROWS],

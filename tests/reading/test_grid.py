@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-
 from evotune.trainables.errors import InputError
 from evotune.trainables.series import Segment, Series
+from numpy.testing import assert_array_equal
 
 TIMES = pd.date_range("2024-05-01", periods=400, freq="15min")
 MINUTE = pd.Timedelta("1min")
@@ -75,6 +74,15 @@ def test_a_changing_step_takes_the_longer_one(read, fine_first):
     assert_array_equal(series.times[:400], TIMES)
     assert_array_equal(series.values[:400, 0], rows.x[::3])
     assert "5 minutes and 15 minutes" in " ".join(series.notes)
+
+
+def test_readings_at_irregular_times_get_a_round_grid_and_never_move_back(read):
+    minutes = np.random.default_rng(3).exponential(10, 2000).cumsum()
+    series = read(
+        pd.DataFrame({"time": TIMES[0] + pd.to_timedelta(minutes, "min"), "x": minutes}), target="x"
+    )
+    assert series.layout.step_seconds == 600
+    assert np.nanmax(series.values[:, 0] - (series.times - TIMES[0].to_numpy()) / np.timedelta64(1, "m")) <= 1
 
 
 def test_a_short_slow_spell_does_not_cost_the_fine_readings(read):
@@ -150,6 +158,14 @@ def test_stacked_series_without_an_id_name_the_column(read):
     interleaved = pd.concat([frame(TIMES, sensor=1), frame(TIMES + 7 * MINUTE, sensor=2)])
     with pytest.raises(InputError, match="--id 'sensor'"):
         read(interleaved, target="x")
+
+
+def test_a_measurement_named_like_an_hour_is_no_clock(read):
+    rows = frame(
+        pd.date_range("2024", periods=30).repeat(2), place=["a", "b"] * 30, HR=np.arange(60) * 7 % 30 + 28
+    )
+    series = read(rows, target="x", id="place")
+    assert (series.layout.time, series.layout.features) == (("time",), ("HR",))
 
 
 def test_a_replaced_sensor_is_still_one_series(read):

@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-
 from evotune.trainables.errors import InputError
 from evotune.trainables.reading.reader import read_history
 from evotune.trainables.series import Layout
+from numpy.testing import assert_array_equal
 
 TIMES = pd.date_range("2024-02-01", periods=6, freq="h")
 CLEAN = pd.DataFrame(
@@ -63,6 +62,10 @@ def test_an_unmistakable_new_code_is_missing_too(layout):
     assert np.isnan(read_history(CLEAN.replace(2.345, -9999), layout).values[1, 0])
 
 
+def test_a_sensor_that_was_out_for_the_whole_history_is_missing(layout):
+    assert np.isnan(read_history(CLEAN.assign(price="Eqp"), layout).values[:, 1]).all()
+
+
 def test_the_newest_row_after_an_outage_is_no_stray(layout):
     late = CLEAN.set_axis(TIMES[:5].append(TIMES[5:] + pd.Timedelta(days=30)))
     assert read_history(late, layout).times[-1] == late.index[-1]
@@ -74,6 +77,7 @@ def test_the_newest_row_after_an_outage_is_no_stray(layout):
         (CLEAN.rename(columns={"price": "price_2"}), "lacks column 'price'.*'price_2'"),
         (CLEAN.reset_index(drop=True), "has no time"),
         (CLEAN.assign(load=np.nan), "no readings"),
+        (pd.concat([CLEAN, CLEAN + 1]), "takes no such options"),
         (CLEAN[:0], "no rows"),
         (pd.concat([CLEAN] * 2).set_axis(pd.date_range("2024", periods=12)), "step of 1 hour.*1 day"),
     ],

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import cyclopts
 import pytest
-
 from evotune.service.commands.inspect import inspect
 
 EXPORTS = Path(__file__).parents[3] / "shared/data/exports"

@@ -5,7 +5,6 @@ import tracemalloc
 import openpyxl
 import pandas as pd
 import pytest
-
 from evotune.trainables.errors import InputError
 from evotune.trainables.reading import limits
 
@@ -13,7 +12,7 @@ FRAME = pd.DataFrame({"date": pd.date_range("2024", periods=50), "x": range(50),
 
 
 @pytest.mark.parametrize("source", [FRAME, FRAME.to_csv(index=False), FRAME.to_parquet()], ids=type)
-@pytest.mark.parametrize(("limit", "size"), [("ROWS", 49), ("COLUMNS", 2), ("CELLS", 149), ("GRID_ROWS", 49)])
+@pytest.mark.parametrize(("limit", "size"), [("ROWS", 49), ("COLUMNS", 2), ("CELLS", 149)])
 def test_data_at_a_limit_is_read_and_past_it_refused(read, monkeypatch, source, limit, size):
     monkeypatch.setattr(limits, f"MAX_{limit}", size + 1)
     assert len(read(source, target="x", features=()).values) == 50
@@ -52,3 +51,9 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(read):
 def test_an_endless_line_is_refused(read):
     with pytest.raises(InputError, match="A line is longer"):
         read("1," * 2_000_000)
+
+
+def test_the_grid_has_a_limit_of_its_own(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_GRID_ROWS", 49)
+    with pytest.raises(InputError, match="grid of 50 rows"):
+        read(FRAME.drop(range(9, 19)), target="x")

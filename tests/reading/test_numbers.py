@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-
 from evotune.trainables.errors import InputError
+from numpy.testing import assert_array_equal
 
 NAN = np.nan
 

@@ -4,11 +4,10 @@ import io
 
 import numpy as np
 import pandas as pd
+from evotune.trainables.errors import InputError
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-
-from evotune.trainables.errors import InputError
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck)

@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
-
 from evotune.trainables.errors import InputError
+from numpy.testing import assert_array_equal
 
 HOURS = pd.date_range("2023-12-30 21:00", periods=80, freq="h")
 DAYS = pd.date_range("2023-11-25", periods=80)
@@ -57,6 +56,11 @@ def written(times, form):
         (HOURS, "Date;Time", lambda t: f"{t - pd.Timedelta('1h'):%d-%m-%Y};{t.hour or 24:02}:00:00"),
         (HOURS, "year;month;day;hour", "%Y;%m;%d;%H"),
         (HOURS + pd.Timedelta("50min"), "#YY;MM;DD;hh;mm", "%Y;%m;%d;%H;%M"),
+        (HOURS, "Date;Time", lambda t: f"{t:%Y-%m-%d}" * (t.hour == 0 or t == HOURS[0]) + f";{t:%H:%M}"),
+        (HOURS + pd.Timedelta("30min"), "Date;Time", "%Y-%m-%d;%H.%M"),
+        (HOURS, "Date;Time", lambda t: f"{t:%m/%d/%y;%I:%M} {'ap'[t.hour > 11]}"),
+        (DAYS, "Date", "%d%m%Y"),
+        (DAYS, "Date", "%y%m%d"),
         (HOURS, "Year;DOY;HHMM", "%Y;%j;%H%M"),
         (HOURS, "exported;when", "2024-05-01;%Y-%m-%d %H:%M"),
         (pd.date_range("2024-01-01", periods=50, freq="250ms"), "t", "%m/%d/%Y %H:%M:%S.%f"),
@@ -145,7 +149,8 @@ def test_elapsed_time_spaces_the_rows(read):
 def test_a_measurement_in_the_range_of_years_or_unix_time_is_no_time(read):
     noise = np.random.default_rng(0).integers(0, 100, 50)
     for level in (1950, 1_600_000_000):
-        assert read(pd.DataFrame({"load": level + noise, "x": noise % 7}), target="x").layout.time == ()
+        frame = pd.DataFrame({"response time": level + noise, "x": noise % 7})
+        assert read(frame, target="x").layout.time == ()
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -48,7 +48,7 @@ _ZONE = re.compile(
     r"(?:^|\s)(?:(?:z|utc|gmt|ut)\s*)?(?:([-+])(\d\d?):?(\d\d)?|z|utc|gmt)(?=\s|\[|$)(?:\[.*\])?"
 )
 _ZONE_NAME = re.compile(r"\(.*\)|\b(?!sept|oct|okt|out|set|mrt|aout|sat)[a-z]{2,4}t\b|\b(uhr|hrs?|h)\b")
-_HALF = re.compile(r"(?<![a-z])([ap])\.? ?m\b\.?")
+_HALF = re.compile(r"(?<![a-z])([ap])(\.? ?m\b\.?|$)")
 # Linear time in Arrow. What it leaves between the colons is parsed once for each different text.
 _SPLIT = (
     r"^(?P<before>(?:.*?[^\d:+]|.*?\d{4}:)??)(?P<clock>\d\d?:\d\d?(?::\d\d?)?)"
@@ -140,7 +140,7 @@ def _readings(text: str) -> dict[DateOrder, tuple[int, int, int]]:
     if long[0]:
         return {"ymd": (a, b, c)}
     either: dict[DateOrder, tuple[int, int, int]] = {"dmy": (c, b, a), "mdy": (c, a, b)}
-    return either if long[2] else either | {"ymd": (a, b, c)}
+    return either if long[2] else {**either, "ymd": (a, b, c)}
 
 
 def _exists(year: int, month: int, day: int) -> bool:
@@ -246,10 +246,10 @@ def _iso_times(cells: Cells) -> Times | None:
     try:
         cells[:100].cast(pa.timestamp("us"))
         cells = pc.if_else(pc.equal(cells, ""), None, cells) if pc.min(cells).as_py() == "" else cells
-        ticks = cells.cast(pa.timestamp("us")).cast(pa.int64()).fill_null(NO_TIME)
+        ticks = np.asarray(cells.cast(pa.timestamp("us"))).view(np.int64)
     except pa.ArrowInvalid:
         return None
-    return Times(np.asarray(ticks), "ISO 8601")
+    return Times(ticks, "ISO 8601")
 
 
 def parse_times(

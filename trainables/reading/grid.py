@@ -1,6 +1,8 @@
 """From readings in any order to rows on a regular grid. Nothing is filled in, and nothing moves earlier."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,9 +29,10 @@ class Readings:
         return Readings(self.rows[which], self.ticks[which], self.groups[which], self.ids)
 
     def parts(self) -> list[slice]:
-        edges = [0, *(np.flatnonzero(np.diff(self.groups)) + 1).tolist(), len(self.rows)]
-        return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        edges = [0, *(np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1).tolist(), len(self.rows)]
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
+    @cached_property
     def gaps(self) -> np.ndarray:
         """From each time to the next of the same series; zero where a time repeats."""
         gaps = np.diff(self.ticks)
@@ -40,7 +43,7 @@ def in_order(ticks: np.ndarray, groups: np.ndarray, ids: list[str | None], notes
     readings = Readings(np.arange(len(ticks)), ticks, groups, ids)
     if len(ids) > 1:
         readings = readings.take(np.argsort(groups, kind="stable"))
-    gaps = readings.gaps()
+    gaps = readings.gaps
     if backwards := np.count_nonzero(gaps < 0):
         newest_first = backwards > 0.9 * np.count_nonzero(gaps)
         disorder = "the newest came first" if newest_first else f"it went back {counted(backwards, 'time')}"
@@ -76,6 +79,8 @@ def without_strays(readings: Readings, notes: list[str], history: bool) -> Readi
 
 def between_targets(readings: Readings, has_target: np.ndarray) -> Readings:
     """Leave out each series' rows before its first target and after its last."""
+    if has_target.all():
+        return readings
     keep = np.zeros(len(readings.rows), dtype=bool)
     for part in readings.parts():
         ticks = readings.ticks[part]
@@ -89,6 +94,26 @@ class Grid:
 
     def __init__(self, readings: Readings, step: Step, has_target: np.ndarray, columns: int) -> None:
         self.readings = readings
+        self.off_grid = self.jittered = 0
+        self.crowded = False
+        # Clean data is its own grid.
+        self.in_place = (
+            step.unit == "microsecond"
+            and bool(np.all(readings.gaps == step.length))
+            and bool(np.all(readings.rows[1:] > readings.rows[:-1]))
+            and readings.rows[-1] - readings.rows[0] + 1 == len(readings.rows)
+        )
+        if self.in_place:
+            self.ticks, self.size = readings.ticks, len(readings.ticks)
+            self.segments = tuple(
+                Segment(readings.ids[readings.groups[part.start]], part.start, part.stop)
+                for part in readings.parts()
+            )
+        else:
+            self._lay_out(step, has_target, columns)
+
+    def _lay_out(self, step: Step, has_target: np.ndarray, columns: int) -> None:
+        readings = self.readings
         even, length = step.to_even(readings.ticks), step.length
         tolerance = find_tolerance(np.diff(even), length)
         self.slots = np.empty(len(even), dtype=np.int64)
@@ -97,20 +122,21 @@ class Grid:
         for part in readings.parts():
             measured = even[part][has_target[readings.rows[part]]]
             phase = find_phase(measured if len(measured) else even[part], length)
-            slots = -((phase + tolerance - even[part]) // length)
-            self.distances[part] = np.abs(even[part] - phase - slots * length)
+            slots, distances = self.slots[part], self.distances[part]
+            np.divmod(even[part] + (length - 1 - phase - tolerance), length, out=(slots, distances))
+            distances -= length - 1 - tolerance
+            np.abs(distances, out=distances)
             first, count = int(slots.min()), int(slots.max() - slots.min()) + 1
-            self.slots[part] = slots + (size - first)
+            slots += size - first
             segments.append(Segment(readings.ids[readings.groups[part.start]], size, size + count))
-            origins.append(phase + first * length)
+            origins.append((phase + first * length, phase + (first + count) * length))
             size += count
         self._check_size(size, columns, step)
         self.segments, self.size = tuple(segments), size
-        spans = [np.arange(each.stop - each.start) * length for each in segments]
-        self.ticks = step.from_even(np.concatenate([a + b for a, b in zip(origins, spans, strict=True)]))
+        self.ticks = step.from_even(np.concatenate([np.arange(a, b, length) for a, b in origins]))
         self.off_grid = int(np.count_nonzero(self.distances > tolerance))
         self.jittered = int(np.count_nonzero(self.distances)) - self.off_grid
-        self.crowded = bool(np.any(np.diff(self.slots) <= 0))
+        self.crowded = bool(np.any(self.slots[1:] <= self.slots[:-1]))
 
     def _check_size(self, size: int, columns: int, step: Step) -> None:
         ticks = self.readings.ticks
@@ -119,13 +145,15 @@ class Grid:
         if size > limit:
             at = int(np.argmax(np.diff(self.slots)))
             raise InputError(
-                f"At a step of {step}, the {len(ticks):,} readings need a grid of {size:,} rows, and the limit "
-                f"for them is {limit:,}. The longest gap is from {iso(ticks[at])} to {iso(ticks[at + 1])}. "
-                "Choose a period with --since or --until, or a longer --step."
+                f"At a step of {step}, the {len(ticks):,} readings need a grid of {size:,} rows, and the "
+                f"limit for them is {limit:,}. The longest gap is from {iso(ticks[at])} to "
+                f"{iso(ticks[at + 1])}. Choose a period with --since or --until, or a longer --step."
             )
 
     def place(self, column: np.ndarray) -> np.ndarray:
         """Each row takes its nearest reading, or the mean of those that share that reading's time."""
+        if self.in_place:
+            return column[self.readings.rows[0] :][: self.size]
         values, placed = column[self.readings.rows], np.full(self.size, np.nan)
         if not self.crowded:
             placed[self.slots] = values

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import zip_longest
 
 from . import dates
 from .layout import counted
@@ -81,6 +82,10 @@ class _Shape:
         blank = not self.dated and any(row) and not any(map(kind_of, row))
         return self.fits(row) or blank or kinds.count("number") >= max(1, kinds.count("text"))
 
+    def is_heading(self, row: Row) -> bool:
+        cells = [row[at] for at in self.used if at < len(row)]
+        return len(cells) == len(self.used) > 1 and all(kind_of(cell) == "text" for cell in cells)
+
     def naming(self, row: Row) -> float:
         """How much a row looks like the names of these columns."""
         cells = [row[at] for at in self.used if at < len(row) and row[at]]
@@ -100,11 +105,7 @@ def find_header(rows: Sequence[Row]) -> Header | None:
         return None
     shape = _Shape(examples)
     filled = [at for at, row in enumerate(rows) if any(row)]
-    runs = (filled[at : at + 3] for at in range(len(filled)))
-    start = next((run[0] for run in runs if all(shape.fits(rows[at]) for at in run)), None)
-    if start is None:
-        start = next((at for at in filled if shape.fits(rows[at])), None)
-    if start is None:
+    if (start := _start_of_data(rows, filled, shape)) is None:
         return None
 
     above = [at for at in filled if at < start and not shape.fits(rows[at])][-30:]
@@ -115,24 +116,47 @@ def find_header(rows: Sequence[Row]) -> Header | None:
         return Header([], [], body, shape.width, [note])
     # Of equals, the one nearest the data.
     at_names = max(reversed(candidates), key=lambda at: shape.naming(rows[at]))
-    body = next(at for at in range(at_names + 1, start + 1) if shape.may_be_data(rows[at]))
+    first = next(at for at in filled if at > at_names and shape.fits(rows[at]))
+    last = max(at for at in filled if at == at_names or (at < first and not shape.may_be_data(rows[at])))
+    body = next(at for at in filled if at > last)
     under = [_uncommented(rows[at]) for at in above if at_names < at < body]
-    unit_rows = [row for row in under if any(map(is_unit, row)) or any(map(_PATTERN.fullmatch, row))]
+    unit_rows = [
+        row for row in under if any(map(is_unit, row[1:] or row)) or any(map(_PATTERN.fullmatch, row))
+    ]
     units = [re.sub(r"^[(\[](.*)[)\]]$|^\d+[sdn]$|^-+$", r"\1", cell) for cell in next(iter(unit_rows), [])]
 
     names = _uncommented(rows[at_names])
     labels = [names[at] for at in shape.numeric if at < len(names)]
-    if not all(labels) or len(set(labels)) < len(labels):
-        if under and under[0] not in unit_rows:
-            names = _joined(names, under[0])
+    lower = [row for row in under if row not in unit_rows]
+    if lower and "".join(labels).isdecimal():
+        # Channel numbers, with the quantities further down.
+        names = _joined(names, lower[-1], shape)
+    elif not all(labels) or len(set(labels)) < len(labels):
+        if lower and lower[0] is under[0]:
+            names = _joined(names, lower[0], shape)
         elif at_names and not units and sum(map(bool, rows[at_names - 1])) > 1:
-            names = _joined(rows[at_names - 1], names, only_unclear=True)
+            names = _joined(rows[at_names - 1], names, shape)
     notes = []
     if skipped := sum(at < at_names for at in filled):
         notes.append(f"Skipped {counted(skipped, 'line')} above the column names.")
     if under:
         notes.append(f"Skipped {counted(len(under), 'line')} of units or types under the column names.")
     return Header(names, units, body, shape.width, notes)
+
+
+def _start_of_data(rows: Sequence[Row], filled: list[int], shape: _Shape) -> int | None:
+    """The first run of data rows, past any small tables of the preamble, such as a log of events."""
+    fits = [shape.fits(rows[at]) for at in filled]
+    first = next((n for n in range(len(fits)) if all(fits[n : n + 3])), None)
+    if first is None:
+        return filled[fits.index(True)] if any(fits) else None
+    blocks, seen = [[]], {tuple(rows[at]) for at in filled[:first]}
+    for at, fit in zip(filled[first:], fits[first:], strict=True):
+        if fit:
+            blocks[-1].append(at)
+        elif tuple(rows[at]) not in seen and shape.is_heading(rows[at]):
+            blocks.append([])
+    return next(block[0] for block in blocks if len(block) >= max(map(len, blocks)) / 4)
 
 
 def _could_name(row: Row, shape: _Shape) -> bool:
@@ -147,14 +171,10 @@ def _uncommented(row: Row) -> list[str]:
     return [re.sub(r"^(#+|%|//)\s*(?=\S)", "", cell) if at == 0 else cell for at, cell in enumerate(row)]
 
 
-def _joined(upper: Row, lower: Row, only_unclear: bool = False) -> list[str]:
+def _joined(upper: Row, lower: Row, shape: _Shape) -> list[str]:
     """Names from two rows, where an upper cell spans the empty ones to its right."""
     names, group = [], ""
-    for at in range(max(len(upper), len(lower))):
-        top, bottom = (row[at] if at < len(row) else "" for row in (upper, lower))
-        group = top or group
-        if only_unclear and bottom and list(lower).count(bottom) == 1:
-            names.append(bottom)
-        else:
-            names.append(f"{group} {bottom}".strip() if bottom else top)
+    for at, (top, bottom) in enumerate(zip_longest(upper, lower, fillvalue="")):
+        group = "" if at in shape.dated else top or group
+        names.append(f"{group} {bottom}".strip() if bottom else top)
     return names

@@ -26,7 +26,7 @@ DURATIONS = {
 _EPOCH = np.datetime64("1970-01-01")
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

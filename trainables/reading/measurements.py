@@ -21,7 +21,7 @@ class Measurements:
         self, table: Table, rows: np.ndarray, parsing: Parsing, decimal: DecimalMark | None, history: bool
     ) -> None:
         self._table, self._parsing, self._history = table, parsing, history
-        self._reader = NumberReader(table, rows, parsing, decimal)
+        self._reader = NumberReader(table, rows, parsing, decimal, history)
         self._read: dict[str, Numbers] = {}
 
     def __getitem__(self, name: str) -> Numbers:
@@ -35,8 +35,8 @@ class Measurements:
         # A short history cannot show what is usual, so it is searched only for unmistakable codes.
         rest = values[~is_code(values, given)] if given else values
         codes = [*given, *find_codes(rest, _numbers(parsing.not_missing), only_loud=self._history)]
-        for code in (*codes, np.inf, -np.inf):
-            found = is_code(values, [code])
+        for code in (*codes, np.inf):
+            found = np.isinf(values) if code == np.inf else is_code(values, [code])
             if count := np.count_nonzero(found):
                 values[found] = np.nan
                 column.notes.append(f"{name}: {code:.10g} taken as 'no reading' in {counted(count, 'row')}.")

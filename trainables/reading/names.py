@@ -17,7 +17,7 @@ _UNIT = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-_FLAG = re.compile(r"^f |\b(flags?|qc|qa|qf|quality code|qualifiers?|status|cd|provisional)\b|^quality$")
+_FLAG = re.compile(r"^f |\b(flags?|qc|qa|qf|qn|quality code|qualifiers?|status|provisional)\b| cd$|^quality$")
 
 
 def words(name: str) -> str:

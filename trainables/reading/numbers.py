@@ -21,7 +21,7 @@ _CURRENCY = r"(?:(?:US|R|A|C)?\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _NUMBER = re.compile(
     rf"""(?P<limit>[<>≤≥]=?)?\s* (?P<before>[-+(]?\s*{_CURRENCY}?\s*[-+(]?)\s*
     (?P<digits>\d{{1,3}}(?:[ '’_]\d{{3}})+(?:[.,]\d+)? | \d[\d.,]* | [.,]\d+) (?P<exponent>[eE][-+]?\d+)?
-    \s*(?P<unit>(?:[^\W\d]|[°%‰$€£¥])(?:[^\W\d]|[°%/^. ]|[23](?=/)){{0,10}}[23]?)? (?P<after>[-)]?)""",
+    \s*(?P<unit>(?:[^\W\d]|[°%‰$€£¥])(?:[^\W\d]|[°%/^. ]|[23](?=/)){{0,10}}[23]?)? (?P<after>[-)]?) [*†]?""",
     re.VERBOSE,
 )
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -108,7 +108,9 @@ class NumberReader:
     # The rows that hold data.
     rows: np.ndarray
     parsing: Parsing
-    decimal: DecimalMark | None = None
+    decimal: DecimalMark | None
+    # In a short history, a column of nothing but words is a sensor that was out.
+    history: bool
 
     def holds_numbers(self, name: str) -> bool:
         cells = self.table.columns[name]
@@ -122,7 +124,10 @@ class NumberReader:
         cells = self.table.columns[name]
         values = plain_numbers(cells)
         if values is not None and not (is_text(cells) and self._points_may_group(name, values)):
-            return Numbers(values[self.rows], "point" if is_text(cells) else None)
+            values = (
+                np.require(values, requirements="W") if len(values) == len(self.rows) else values[self.rows]
+            )
+            return Numbers(values, "point" if self.table.separator else None)
         return self._interpret(name)
 
     def _points_may_group(self, name: str, values: np.ndarray) -> bool:
@@ -150,7 +155,8 @@ class NumberReader:
 
         unread = [at for at in filled if at not in spelled]
         garbled = [at for at in unread if re.search(r"\d", texts[at])]
-        if (unread and not spelled) or counts[garbled].sum() > max(2, UNREADABLE_SHARE * len(index)):
+        wordy = unread and not spelled and not self.history
+        if wordy or counts[garbled].sum() > max(2, UNREADABLE_SHARE * len(index)):
             raise UnreadableError(
                 f"Column {name!r} has {counted(counts[garbled or unread].sum(), 'cell')} that cannot be read "
                 f"as numbers, such as {example((garbled or unread)[0])}. Choose another column, correct "
@@ -161,7 +167,8 @@ class NumberReader:
             at = next(at for at, found in spelled.items() if found.mark == "?")
             raise InputError(
                 f"{example(at)} could be {spelled[at].value(',')!r} or {spelled[at].value('.')!r}, and the "
-                "file does not show which. Pass --decimal comma for the first or --decimal point for the second."
+                "file does not show which. Pass --decimal comma for the first or --decimal point for the "
+                "second."
             )
         values = np.full(len(texts), np.nan)
         values[list(spelled)] = [found.value(mark) for found in spelled.values()]

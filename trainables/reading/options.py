@@ -25,38 +25,46 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     target: str | None = Field(
-        None, description="Column to forecast. May be left out if the data has only one measurement."
+        default=None, description="Column to forecast. May be left out if the data has only one measurement."
     )
     time: Texts | None = Field(
-        None,
+        default=None,
         description="Column that holds the time, or several (date and time; year, month, day). "
         "Found by itself if left out; 'none' takes the rows in their order.",
     )
     features: Texts | None = Field(
-        None,
+        default=None,
         description="Columns whose past helps the forecast. If left out, the real measurements; "
         "'none' uses the target alone.",
     )
-    known: Texts = Field((), description="Columns known in advance, such as a holiday or a planned price.")
-    id: str | None = Field(None, description="Column that names each series of a file that stacks several.")
+    known: Texts = Field(
+        default=(), description="Columns known in advance, such as a holiday or a planned price."
+    )
+    id: str | None = Field(
+        default=None, description="Column that names each series of a file that stacks several."
+    )
     date_order: DateOrder | None = Field(
-        None, description="Order of day, month and year, for dates such as 01/02/2024 that fit several."
+        default=None,
+        description="Order of day, month and year, for dates such as 01/02/2024 that fit several.",
     )
     decimal: DecimalMark | None = Field(
-        None, description="The decimal mark, for numbers such as 1,234 that can be read both ways."
+        default=None, description="The decimal mark, for numbers such as 1,234 that can be read both ways."
     )
-    sheet: str | None = Field(None, description="Sheet to read, in a workbook with several tables.")
+    sheet: str | None = Field(default=None, description="Sheet to read, in a workbook with several tables.")
     step: str | None = Field(
-        None,
+        default=None,
         description="Step of the time grid, such as 15min, 1h, 1d, 1weekday or 1month. "
         "Found by itself if left out.",
     )
-    missing: Texts = Field((), description="Further numbers or words that mean 'no reading'.")
+    missing: Texts = Field(default=(), description="Further numbers or words that mean 'no reading'.")
     not_missing: Texts = Field(
-        (), description="Numbers that are real readings although they look like codes, such as -999."
+        default=(), description="Numbers that are real readings although they look like codes, such as -999."
     )
     average_repeats: bool = Field(
-        False, description="Average rows that share a time, even if there are so many that they look stacked."
+        default=False,
+        description="Average rows that share a time, even if there are so many that they look stacked.",
     )
-    since: str | None = Field(None, description="Leave out rows before this time, such as 2021-06-01.")
-    until: str | None = Field(None, description="Leave out rows after this date or time.")
+    since: str | None = Field(
+        default=None, description="Leave out rows before this time, such as 2021-06-01."
+    )
+    until: str | None = Field(default=None, description="Leave out rows after this date or time.")

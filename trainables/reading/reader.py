@@ -53,12 +53,21 @@ def read_history(source: Source, layout: Layout) -> Series:
                 f"{nearest(name, list(table.columns))}"
             )
     options = ReadOptions(target=layout.target, features=layout.features, known=layout.known, id=layout.id)
-    reading = Reading(table, options, trained=layout)
-    if layout.step and not (reading.timeline and reading.timeline.dated):
+    try:
+        reading = Reading(table, options, trained=layout)
+        if layout.step and not (reading.timeline and reading.timeline.dated):
+            raise InputError(
+                f"The history has no time. Add {listed(layout.time)}, a column of ISO times or a "
+                "DatetimeIndex."
+            )
+        return reading.series()
+    except InputError as error:
+        if " --" not in str(error):
+            raise
         raise InputError(
-            f"The history has no time. Add {listed(layout.time)}, a column of ISO times or a DatetimeIndex."
-        )
-    return reading.series()
+            f"{error} A history takes no such options: write it like the training data, or with ISO times "
+            "and decimal points, one row for each time."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,8 @@ class Reading:
         self.rows = data_rows(table, self.timeline, self.notes)
         self.utc_offset: int | None = None
         if self.timeline:
-            self.written = self.timeline.times.ticks[self.rows]
+            ticks = self.timeline.times.ticks
+            self.written = ticks if len(ticks) == len(self.rows) else ticks[self.rows]
             self._keep_period()
         else:
             self.written = np.arange(len(self.rows))
@@ -228,8 +238,8 @@ class Reading:
         if not self.timeline:
             for part in readings.parts():
                 readings.ticks[part] = np.arange(part.stop - part.start)
-        self.repeats = int(np.count_nonzero(readings.gaps() == 0))
-        if self.timeline and not self.parsing.average_repeats:
+        self.repeats = int(np.count_nonzero(readings.gaps == 0))
+        if not self.parsing.average_repeats:
             others = [name for name in self.others if name != target]
             stacking.refuse_stacked(self.table, self.rows, readings, self.measurements[target].values, others)
         wanted = has_target.copy()
@@ -249,11 +259,11 @@ class Reading:
             if self.options.step or self.options.since or self.options.until:
                 raise InputError("--step, --since and --until need a time column. Name it with --time.")
             return Step(count=1)
-        measured = readings.take(has_target[readings.rows])
+        measured = readings if has_target.all() else readings.take(has_target[readings.rows])
         # A target may be measured less often than the other columns, but a few readings cannot show that.
         measured = measured if len(measured.rows) >= 10 else readings
-        gaps = measured.gaps()
-        gaps = gaps[gaps > 0]
+        gaps = measured.gaps
+        gaps = gaps if gaps.all() else gaps[gaps > 0]
         if self.trained and self.trained.step:
             step = self.trained.step
             if len(gaps) >= 10 and gaps.min() > 1.5 * step.seconds * SECOND:

@@ -11,7 +11,9 @@ from .layout import counted
 from .table import Table, convert, is_text, pc
 from .timeline import Timeline
 
-_SUMMARY = re.compile(r"#|(grand |sub)?(totals?|sum|summe|mean|average|avg|min|max|count)\b", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"#(?![A-Z/0]+[!?]$)|(grand |sub)?(totals?|sum|summe|mean|average|avg|min|max|count)\b", re.IGNORECASE
+)
 # Above this share of times that have digits but cannot be read, the reader has misunderstood them.
 _UNREADABLE_SHARE = 0.02
 
@@ -22,19 +24,16 @@ def data_rows(table: Table, timeline: Timeline | None, notes: list[str]) -> np.n
     rows, others = np.flatnonzero(keep), np.flatnonzero(~keep)
     if not len(others):
         return rows
-    filled = np.zeros(len(others), dtype=int)
-    for cells in table.columns.values():
-        filled += convert(cells.take(others), bool).astype(int)
-    if timeline:
-        _refuse_unread(table, timeline, rows, others[filled > len(timeline.columns)])
+    filled = {name: convert(cells.take(others), bool) > 0 for name, cells in table.columns.items()}
+    if timeline and (readings := [each for name, each in filled.items() if name not in timeline.columns]):
+        _refuse_unread(table, timeline, rows, others[np.any(readings, axis=0)])
     if not len(rows):
         raise InputError("No row holds both a time and a reading. Name the time column with --time.")
-    if len(skipped := others[filled > 0]):
+    if len(skipped := others[np.any(list(filled.values()), axis=0)]):
         name = timeline.columns[0] if timeline else next(iter(table.columns))
         what = "without a valid time" if timeline else "without data"
-        notes.append(
-            f"Skipped {counted(len(skipped), 'line')} {what}, such as {table.describe_cell(name, skipped[0])}."
-        )
+        example = table.describe_cell(name, skipped[0])
+        notes.append(f"Skipped {counted(len(skipped), 'line')} {what}, such as {example}.")
     return rows
 
 
@@ -47,9 +46,9 @@ def _refuse_unread(table: Table, timeline: Timeline, rows: np.ndarray, suspects:
     undated = suspects[~convert(cells, bool).astype(bool) & inside]
     if len(lost) > max(2, _UNREADABLE_SHARE * len(rows)) or (len(lost) and len(lost) >= len(rows)):
         raise InputError(
-            f"Cannot read the time of {counted(len(lost), 'row')}, such as {table.describe_cell(name, lost[0])}; "
-            f"the others read as: {timeline.times.format}. Write all times one way, or check --time and "
-            "--date-order."
+            f"Cannot read the time of {counted(len(lost), 'row')}, such as "
+            f"{table.describe_cell(name, lost[0])}; the others read as: {timeline.times.format}. "
+            "Write all times one way, or check --time and --date-order."
         )
     if len(undated) > len(rows) / 2:
         raise InputError(

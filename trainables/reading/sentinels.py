@@ -14,6 +14,7 @@ _LOUD = (
 # Often real, so they need more evidence.
 _QUIET = (-200, -127, -99, -99.9, -99.99, -888, -777, 99, 99.9, 99.99, 999, 999.9, 999.99)
 _CODES = np.array(sorted(_LOUD + _QUIET))
+_SPELLINGS = np.union1d(_CODES, _CODES.astype(np.float32))
 # Fill values of scientific formats (1e20, 9.97e36, 3.4e38), and infinity.
 _HUGE = 9.9e19
 
@@ -25,13 +26,15 @@ def _equal(values: np.ndarray, code: float) -> np.ndarray:
 
 def find_codes(values: np.ndarray, real: Collection[float] = (), *, only_loud: bool = False) -> list[float]:
     """The codes in a column. A reading inside or near the range of the others is never one."""
-    large = values[np.abs(values) >= 99]
-    spellings = np.concatenate([_CODES, _CODES.astype(np.float32)])
-    seen = np.unique(large[np.isin(large, spellings)])
+    least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if max(most, -least) < _HUGE and not np.any((least <= _SPELLINGS) & (most >= _SPELLINGS)):
+        return []
+    large = np.unique(values[(values >= 99) | (values <= -99)])
+    seen = np.intersect1d(large, _SPELLINGS, assume_unique=True)
     suspects = [float(code) for code in _CODES if _equal(seen, code).any()] if len(seen) else []
     suspects = [code for code in suspects if code not in real and (code in _LOUD or not only_loud)]
     huge = large[np.abs(large) >= _HUGE]
-    codes = [float(code) for code in np.unique(huge[np.isfinite(huge)]) if code not in real]
+    codes = [float(code) for code in huge[np.isfinite(huge)] if code not in real]
     if len(codes) > 3:
         codes = []
     if not suspects:
@@ -42,7 +45,7 @@ def find_codes(values: np.ndarray, real: Collection[float] = (), *, only_loud: b
     # Quantiles, so that a few late spikes cannot change what earlier rows mean.
     low, high = np.quantile(others, [0.002, 0.998], method="nearest")
     for code in suspects:
-        count = np.count_nonzero(_equal(values, code))
+        count = int(np.count_nonzero(_equal(values, code)))
         gap = max(low - code, code - high)
         neighbours = np.count_nonzero(np.abs(others - code) < gap / 2)
         if gap > abs(code) / 2 and count > 5 * neighbours and _stands_apart(code, count, gap, low, high):

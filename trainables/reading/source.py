@@ -17,6 +17,7 @@ import pyarrow as pa
 from ..errors import InputError
 from . import limits
 from .delimited import NO_TABLE, read_delimited
+from .sections import align_sections
 from .table import Cells, Table, build_table, listed
 from .workbook import as_text, read_workbook
 
@@ -33,7 +34,7 @@ def read_file(source: str | Path, sheet: str | None, wanted: str | None) -> Tabl
     try:
         data = _unpack(_fetch(source))
         if data.startswith((_ZIP, _OLD_WORKBOOK)):
-            return read_workbook(data, sheet, wanted)
+            return align_sections(read_workbook(data, sheet, wanted))
         if data.startswith(_PARQUET):
             return _read_parquet(data)
     except FileNotFoundError:
@@ -44,16 +45,18 @@ def read_file(source: str | Path, sheet: str | None, wanted: str | None) -> Tabl
         ) from None
     if not data:
         raise InputError(f"{str(source)!r} is empty. Export the data again.")
-    # Tables are full of symbols, which the library's default threshold takes for a wrong encoding.
+    data = data if data.isascii() else _as_utf8(data)
+    # Loggers that lose power leave runs of zero bytes.
+    return align_sections(read_delimited(data.replace(b"\0", b"")))
+
+
+def _as_utf8(data: bytes) -> bytes:
+    # The library's threshold and ranking are made for prose: they reject symbols and put 'âˆ’5' above '−5'.
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
-    # Its ranking is made for prose, and puts 'âˆ’5' above '−5'.
     text = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if text is None:
         raise InputError(f"{NO_TABLE} Text must be in UTF-8, UTF-16 or Windows-1252.")
-    # Loggers that lose power leave runs of zero bytes.
-    data = str(text).encode().replace(b"\0", b"")
-    del text, matches
-    return read_delimited(data)
+    return str(text).encode()
 
 
 def _fetch(source: str | Path) -> bytes:

@@ -35,12 +35,13 @@ def refuse_stacked(
     table: Table, rows: np.ndarray, readings: Readings, target: np.ndarray, others: list[str]
 ) -> None:
     """Raise if these readings are really several series. `others` are the columns that may name them."""
-    readings = readings.take(~np.isnan(target[readings.rows]))
-    same_time = (np.diff(readings.ticks) == 0) & (np.diff(readings.groups) == 0)
-    clashes = same_time & (np.diff(target[readings.rows]) != 0)
-    count = int(clashes.sum())
+    readings = readings.take(~np.isnan(target)[readings.rows])
+    same_time = (readings.ticks[1:] == readings.ticks[:-1]) & (readings.groups[1:] == readings.groups[:-1])
+    repeated = np.flatnonzero(same_time)
+    clashes = repeated[target[readings.rows[repeated]] != target[readings.rows[repeated + 1]]]
+    count = len(clashes)
     # An autumn night repeats one hour, however fine the step and short the file.
-    one_hour = count and np.ptp(readings.ticks[1:][clashes]) < 3600e6 < np.ptp(readings.ticks) / 2
+    one_hour = count and np.ptp(readings.ticks[clashes]) < 3600e6 < np.ptp(readings.ticks) / 2
     many = count > max(1, _REPEATED_SHARE * len(readings.rows)) and not one_hour
     suspects = []
     for name in sorted(others, key=lambda name: not _ID.search(bare(name))):
@@ -52,15 +53,15 @@ def refuse_stacked(
     if suspects:
         name, ids = suspects[0]
         raise InputError(
-            f"The data stacks several series: column {name!r} has {listed(ids, most=4)} over the same period. "
-            f"Pass --id {name!r} to keep them apart."
+            f"The data stacks several series: column {name!r} has {listed(ids, most=4)} over the same "
+            f"period. Pass --id {name!r} to keep them apart."
         )
     if many:
         raise InputError(
             f"{counted(count, 'row')} repeat a time with another value, first at "
-            f"{iso(readings.ticks[np.argmax(clashes)])}. If the data stacks several series, pass --id with the "
-            "column that names them. If the time is spread over columns, pass --time for each. To average the "
-            "rows that share a time, pass --average-repeats."
+            f"{iso(readings.ticks[clashes[0]])}. If the data stacks several series, pass --id with the "
+            "column that names them. If the time is spread over columns, pass --time for each. To average "
+            "the rows that share a time, pass --average-repeats."
         )
 
 

@@ -36,23 +36,35 @@ def _rounded(value: float, slack: float) -> int:
     return next((each for each in nearest if abs(each - value) <= slack), round(value))
 
 
+def _is_irregular(gaps: np.ndarray, length: float) -> bool:
+    """Readings that come when something happens, or faster than the step: neither is jitter."""
+    return len(gaps) >= 10 and bool(np.mean(gaps < length / 2) > 0.2)
+
+
 def _usual(gaps: np.ndarray) -> int:
     """The most common gap, allowing for jitter."""
     ordered = np.sort(gaps)
     guesses = np.unique(spread(ordered, 50))
     support = np.searchsorted(ordered, guesses * 1.2, "right") - np.searchsorted(ordered, guesses * 0.8)
     guess = guesses[np.argmax(support)]
-    for _ in range(2):
-        near = ordered[(ordered > 0.55 * guess) & (ordered < 1.45 * guess)]
-        guess = near[len(near) // 2]
+
+    def around(gap: float | np.floating) -> np.ndarray:
+        return ordered[(ordered > 0.55 * gap) & (ordered < 1.45 * gap)]
+
+    near = around(np.median(around(guess)))
+    guess = near[len(near) // 2]
     if np.mean(near == guess) > 0.6:
         return int(guess)
+    if _is_irregular(ordered, guess):
+        return max(1, _rounded(ordered[: int(0.99 * len(ordered))].mean(), 0.3 * guess))
     return max(1, _rounded(near.mean(), 0.02 * guess + 2 * near.std() / np.sqrt(len(near))))
 
 
 def _coarser_part(gaps: np.ndarray, usual: int) -> int | None:
     """A longer step that the logger kept for a good part of the time, or had settled on at the end."""
-    longer = gaps > 1.45 * usual
+    longer = gaps > int(1.45 * usual)
+    if not longer.any():
+        return None
     steady = np.abs(np.diff(gaps)) < 0.1 * gaps[1:]
     # Three equal gaps in a row, unless dropouts are so common that this happens by chance.
     kept = np.flatnonzero(steady[1:] & steady[:-1] & longer[1:-1]) + 1
@@ -102,9 +114,14 @@ def fit_month_end(step: Step, ticks: np.ndarray) -> Step:
 
 def find_tolerance(gaps: np.ndarray, length: int) -> int:
     """How long after its grid time a reading may be stamped and still be that time's reading."""
-    errors = np.abs(spread(gaps, _SAMPLE) - length)
+    gaps = spread(gaps, _SAMPLE)
+    errors = np.abs(gaps - length)
     errors = errors[errors < length / 2]
-    jitter = np.sort(errors)[int(0.8 * len(errors))] if len(errors) >= 10 else 0
+    jitter = (
+        np.sort(errors)[int(0.8 * len(errors))]
+        if len(errors) >= 10 and not _is_irregular(gaps[gaps > 0], length)
+        else 0
+    )
     return int(min(max(2 * jitter, 0.1 * length), 0.45 * length))
 
 
@@ -115,6 +132,8 @@ def find_phase(even: np.ndarray, length: int) -> int:
     phases, counts = np.unique(within, return_counts=True)
     if counts.max() > len(within) / 2:
         return int(phases[np.argmax(counts)])
+    if counts.max() <= 2 and _is_irregular(np.diff(even[-_SAMPLE:]), length):
+        return 0
     if len(even) > 1 and np.median(np.diff(even[-_SAMPLE:])) < 0.6 * length:
         # Readings finer than the grid: of the equally common phases, the earliest.
         return int(phases[np.argmax(counts >= 0.9 * counts.max() - 1)])

@@ -84,8 +84,9 @@ def spread(items: Any, size: int) -> Any:
 
 def sample(cells: Cells, size: int = 200) -> list[str]:
     """Some cells that are not empty, from the whole length of a column, as text."""
-    if len(cells) > 50 * size:
-        few = sample(cells.take(np.linspace(0, len(cells) - 1, 5 * size, dtype=np.int64)), size)
+    if len(cells) > 500 * size:
+        # `take` would first join the chunks of the whole column.
+        few = sample(pa.array([cells[at] for at in spread(range(len(cells)), 3 * size)], cells.type), size)
         if len(few) >= size // 2:
             return few
     if is_text(cells):

@@ -18,7 +18,7 @@ from .table import Cells, Table, convert, is_text, listed, pc, sample
 
 _PARTS = {
     "year": "year|yr|yyyy|yy|jahr|annee|année|ano|año|anno|jaar",
-    "month": "month|mon|mo|mm|monat|mois|mes|mês|mese|maand",
+    "month": "month|mnth|mon|mo|mm|monat|mois|mes|mês|mese|maand",
     "day": "day|dy|dd|day of month|tag|jour|dia|día|giorno|dag",
     "day of year": "doy|day of year|dayofyear|yday|jday|julian day",
     "quarter": "quarter|qtr",
@@ -31,6 +31,7 @@ TIME_WORD = re.compile(
     r"\b(date|time|datetime|timestamp|stamp|epoch|unix|unixtime|utc|gmt|ds|ts|dt|period|year|month|day|week"
     r"|datum|zeit|uhrzeit|zeitstempel|fecha|hora|heure|tijd|yyyymmdd)\b"
 )
+_PLAINLY_TIME = re.compile(r"^\w+$|date|datum|stamp|epoch|unix|utc|gmt|^time ")
 _ONLY_TIME = re.compile(r"(date ?)?(time ?)?(stamp)?|datum|fecha")
 _SPREADSHEET_DAYS_TO_1970 = 25569
 # Unix seconds from 1973 to 2100; the same times in finer units are larger by thousands.
@@ -82,10 +83,11 @@ def _stored_times(cells: Cells) -> Times:
     """The times of a column that a DataFrame or Parquet file has typed already."""
     zone = getattr(cells.type, "tz", None)
     cells = cells.cast(pa.timestamp("us", zone), safe=False)
-    instants = np.asarray(cells.cast(pa.int64()).fill_null(NO_TIME))
+    # NumPy's 'not a time' is `NO_TIME`.
+    instants = np.asarray(cells).view(np.int64)
     if zone is None:
         return Times(instants, "timestamps")
-    ticks = np.asarray(pc.local_timestamp(cells).cast(pa.int64()).fill_null(NO_TIME))
+    ticks = np.asarray(pc.local_timestamp(cells)).view(np.int64)
     return Times(ticks, f"timestamps in {zone}", offsets=(ticks - instants) / MINUTE)
 
 
@@ -134,7 +136,10 @@ class _Finder:
             variety = {name: pc.count_distinct(columns[name]).as_py() for name in found}
             name = next(name for name in found if variety[name] >= 0.9 * max(variety.values()))
         if not is_text(columns[name]):
-            return self.with_clock((name,), _stored_times(columns[name]))
+            times = _stored_times(columns[name])
+            return self.with_clock(
+                (name,), replace(times, format="ISO 8601") if self.table.separator else times
+            )
         elsewhere = any(len(set(self.samples(other))) > 1 for other in self.clock_columns((name,))[:1])
         times = dates.parse_times(
             columns[name], self.order, self.stated_order(name), clock_elsewhere=elsewhere
@@ -157,9 +162,9 @@ class _Finder:
 
     def with_clock(self, used: tuple[str, ...], times: Times) -> Timeline:
         """Add the time of day from other columns to dates that have none."""
-        days = times.ticks[times.ticks != NO_TIME]
-        if len(used) == len(self.names) or np.any(days % DAY):
+        if len(used) == len(self.names) or _has_clock(times.ticks[:100]) or _has_clock(times.ticks):
             return Timeline(used, times)
+        days = times.ticks[times.ticks != NO_TIME]
         # With one row a day, a clock column is more likely the time of a peak or of sunrise.
         repeats = len(np.unique(days)) < len(days)
         for name in self.clock_columns(used):
@@ -167,9 +172,16 @@ class _Finder:
                 continue
             clock, columns = self.clock(name)
             if np.isfinite(clock).sum() > len(days) / 2:
-                ticks = dates.later_by(times.ticks, clock)
+                ticks = dates.later_by(self.carried_down(used[0], times.ticks), clock)
                 return Timeline(used + columns, replace(times, ticks=ticks, format=f"{times.format} + clock"))
         return Timeline(used, times)
+
+    def carried_down(self, name: str, days: np.ndarray) -> np.ndarray:
+        """People write a date once, beside the first clock time of its day."""
+        if NO_TIME not in days:
+            return days
+        written = convert(self.table.columns[name], bool) > 0
+        return days[np.maximum.accumulate(np.where(written, np.arange(len(days)), 0))]
 
     def clock(self, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
         cells, columns = self.table.columns[name], (name,)
@@ -180,11 +192,17 @@ class _Finder:
         elif numbers.max() <= 1 and np.any(numbers % 1):
             clock = np.rint(self.numbers(name) * 86400) * SECOND
         elif numbers.max() <= 24:
-            clock = self.numbers(name) * HOUR
+            hours, share = np.divmod(self.numbers(name), 1)
+            # 18.30 is half past six, and so is 18.5.
+            shares = set((numbers % 1).round(2))
+            as_minutes = max(shares) < 0.6 and not shares <= {0, 0.25, 0.5}
+            clock = hours * HOUR + (np.rint(share * 100) * MINUTE if as_minutes else share * HOUR)
             for part, length in (("minute", MINUTE), ("second", SECOND)):
                 if not (column := self.finer_part(part, columns[-1])):
                     break
                 clock, columns = clock + self.numbers(column) * length, (*columns, column)
+        elif numbers.max() < 100 or np.mean(numbers % 100 < 60) < 0.95:
+            clock = np.full(len(cells), np.nan)
         else:
             width = 4 if numbers.max() <= 2400 else 6
             clock = convert(cells, lambda text: dates.parse_clock(text.zfill(width)) if text else None)
@@ -249,8 +267,12 @@ class _Finder:
         for name in named + first:
             if not len(numbers := self.sampled_numbers(name)):
                 continue
+            # 'Response time' may well be a measurement.
+            plainly = name in named and (self.insist or bool(_PLAINLY_TIME.search(bare(name))))
             times = _numeric_times(self.numbers(name), numbers, named=name in named)
-            if times and (name in named or _is_steady(times.ticks[times.ticks != NO_TIME])):
+            if not times and bare(name) in ("date", "datum", "fecha") and 1e5 < np.median(numbers) < 1e8:
+                times = self.run_together(name, 8 if np.median(numbers) > 1e6 else 6)
+            if times and (plainly or _is_steady(times.ticks[times.ticks != NO_TIME])):
                 return self.with_clock((name,), times)
         for name in named:
             if len(self.sampled_numbers(name)) and (self.insist or re.match(r"(elapsed )?time$", bare(name))):
@@ -260,16 +282,27 @@ class _Finder:
                     return Timeline((name,), Times(ticks, "elapsed time"), dated=False)
         return None
 
+    def run_together(self, name: str, digits: int) -> Times:
+        """Dates such as 31012024 and 240131, whose order is as open as that of 31/01/2024."""
+        texts = pc.utf8_lpad(self.table.columns[name].cast(pa.string()), digits, "0")
+        texts = pc.replace_substring_regex(texts, r"^(\d\d)(\d\d)(\d+)$", r"\1/\2/\3")
+        elsewhere = bool(self.clock_columns((name,)))
+        return dates.parse_times(texts, self.order, clock_elsewhere=elsewhere)
+
     def refuse_unread_time(self) -> None:
         """A column that is plainly meant as the time is never passed over in silence."""
         for name in self.names:
             meant = bare(name) and _ONLY_TIME.fullmatch(bare(name)) and self.samples(name)
             if meant and not len(self.sampled_numbers(name)) and not self.mostly(name, dates.is_clock):
                 raise InputError(
-                    f"Cannot read the times in column {name!r}, such as {self.samples(name)[0][:60]!r}. Write "
-                    "them like 2024-01-31 13:00, name another column with --time, or pass --time none to take "
-                    "the rows in order."
+                    f"Cannot read the times in column {name!r}, such as {self.samples(name)[0][:60]!r}. "
+                    "Write them like 2024-01-31 13:00, name another column with --time, or pass --time none "
+                    "to take the rows in order."
                 )
+
+
+def _has_clock(ticks: np.ndarray) -> bool:
+    return bool(np.any(ticks[ticks != NO_TIME] % DAY))
 
 
 def _is_steady(ticks: np.ndarray) -> bool:
