@@ -45,7 +45,7 @@ def build_app() -> App:
         help="Hyperparameter search on Ray.",
         help_format="plaintext",
         version=lambda: version("evotune"),
-        default_parameter=Parameter(negative=(), show_default=lambda value: str(value) if value else ""),
+        default_parameter=Parameter(negative=(), show_default=False),
         suppress_keyboard_interrupt=False,
         exit_on_error=False,
         result_action="return_value",

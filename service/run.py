@@ -131,7 +131,7 @@ class Run:
         return self
 
     def stop(self, now: bool = False, wait: bool = True) -> "Run":
-        """Start no more candidates, and deliver the result. With `now`, drop the running ones and just end."""
+        """Start no more candidates, and deliver the result. With `now`, drop the running ones and end."""
         self._client.store.request_stop(self.name, now)
         if wait:
             self._end(None)

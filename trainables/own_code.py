@@ -56,7 +56,11 @@ class OwnCode(Workload):
         # Every candidate meets the same random numbers, so their differences are the configs'.
         random.seed(self.seed)
         np.random.seed(self.seed)  # noqa: NPY002
-        result, outcome = self.evaluate(task)
+        try:
+            result, outcome = self.evaluate(task)
+        except FileNotFoundError as error:
+            error.add_note("Files that the code reads must travel with the run; name them with --include.")
+            raise
         reported = result if isinstance(result, Mapping) else {self.metric: result}
         if self.metric not in reported:
             raise KeyError(f"the result has no {self.metric!r}; set --metric to one of {list(reported)}")

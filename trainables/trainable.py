@@ -17,7 +17,7 @@ from .work import Outcome, Task, Workload
 
 
 class Parcel:
-    """Carries something large through a trial's config or result, where Tune would copy, print and keep it."""
+    """Carries something large in a trial's config or result, where Tune would copy, print and keep it."""
 
     def __init__(self, content: Any) -> None:
         self._content = content

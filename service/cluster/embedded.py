@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -31,7 +32,7 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None, **options: An
     `options` go to `ray.init`. None of its processes outlives the block.
     """
     import ray
-    from ray._private import ray_constants
+    from ray._private import parameter, ray_constants
     from ray._private.authentication_test_utils import reset_auth_token_state
 
     if ray.is_initialized():
@@ -51,10 +52,13 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None, **options: An
             patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
         )
         reset_auth_token_state()
+        # A second Ray on this machine would find the agent's usual port taken, and could run no job.
+        any_port = partial(parameter.RayParams, dashboard_agent_listen_port=0)
         started: set[psutil.Process] = set()
         stack.callback(_shut_down, started)
         try:
-            with _without_cloud_detection(stack.enter_context(tempfile.TemporaryDirectory())):
+            home = stack.enter_context(tempfile.TemporaryDirectory())
+            with _without_cloud_detection(home), patch.object(parameter, "RayParams", any_port):
                 context = ray.init(
                     address="local",
                     num_cpus=settings.cpus if cpus is None else cpus,
@@ -95,11 +99,7 @@ def _shut_down(started: set[psutil.Process]) -> None:
         with suppress(psutil.NoSuchProcess):
             family.update(process.children(recursive=True))
     ray.shutdown()
-    end_processes(family)
-
-
-def end_processes(processes: set[psutil.Process]) -> None:
-    """Kill these very processes; psutil notices an id that has been reused."""
-    for process in processes:
+    # These very processes: psutil notices an id that has been reused.
+    for process in family:
         with suppress(psutil.NoSuchProcess):
             process.kill()

@@ -60,11 +60,11 @@ class Jobs:
             theirs, session = response.json()["ray_version"], response.json()["session_name"]
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{self.address} is not a Ray dashboard. Give the head's dashboard address, usually port 8265."
+                f"{self.address} is not a Ray dashboard. Give the head's dashboard, usually on port 8265."
             ) from None
         if theirs.split(".")[:2] != version("ray").split(".")[:2]:
             raise InputError(
-                f"The cluster at {self.address} runs Ray {theirs}, and this evotune needs Ray {version('ray')}. "
+                f"The cluster at {self.address} runs Ray {theirs}, and evotune here has {version('ray')}. "
                 "Install that version on the cluster."
             )
         return session

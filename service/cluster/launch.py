@@ -1,10 +1,13 @@
 """Starts evotune's own long-lived processes on this machine."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..settings import Settings
@@ -14,10 +17,13 @@ from .resources import Demand, this_machine
 
 def spawn(module: str, log: str) -> subprocess.Popen[bytes]:
     """In a session of its own, so that it outlives the caller and the terminal's signals pass it by."""
-    with Settings().path(log).open("ab") as errors:
+    errors_file = Settings().path(log)
+    with errors_file.open("ab") as errors:
         process = subprocess.Popen(
-            # -P keeps the user's files in the current folder from shadowing modules.
             [sys.executable, "-P", "-m", module],
+            # Ray puts the current folder on its workers' path, where the user's files would shadow modules.
+            cwd=errors_file.parent,
+            env={**os.environ, "EVOTUNE_HOME": str(errors_file.parent)},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=errors,
@@ -27,10 +33,23 @@ def spawn(module: str, log: str) -> subprocess.Popen[bytes]:
     return process
 
 
-def instruct(process: subprocess.Popen[bytes], instructions: dict[str, Any]) -> None:
+def instruct(process: subprocess.Popen[bytes], what: dict[str, Any]) -> None:
     assert process.stdin
     with process.stdin as pipe:
-        pipe.write(json.dumps(instructions).encode())
+        pipe.write(json.dumps(what).encode())
+
+
+@contextmanager
+def instructions() -> Iterator[dict[str, Any]]:
+    """The spawned process's side. However it ends, the process group that `spawn` made ends with it.
+
+    After a kill -9, Ray's agents would otherwise stay for another minute.
+    """
+    with ExitStack() as stack:
+        if os.getpgrp() == os.getpid():
+            sweeper = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE)
+            stack.callback(sweeper.kill)
+        yield json.load(sys.stdin)
 
 
 def start_embedded(store: RunStore, order: Order) -> None:

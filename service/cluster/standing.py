@@ -12,7 +12,7 @@ import psutil
 
 from ..errors import RunFailed
 from ..settings import Settings
-from .launch import instruct, spawn
+from .launch import instruct, instructions, spawn
 
 # Locked for as long as its process lives, so a stale id in it is never believed.
 _RECORD = "cluster.json"
@@ -75,8 +75,7 @@ def _host() -> None:
     from .embedded import embedded_ray
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    size = json.load(sys.stdin)
-    with Settings().path(_RECORD).open("a") as record:
+    with instructions() as size, Settings().path(_RECORD).open("a") as record:
         # Waits only for a reader, or behind a host that started at the same moment and makes this one spare.
         while True:
             try:

@@ -10,7 +10,7 @@ from ..store.lease import State
 from .options import Json
 from .output import print_json
 
-app = App(help="Keep a local cluster and its dashboard up between runs.")
+app = App(name="cluster", help="Keep a local cluster and its dashboard up between runs.")
 
 
 @app.command

@@ -17,7 +17,9 @@ def predict(
     /,
     *,
     horizon: Annotated[int | None, Parameter(help="Steps ahead. By default, the run's.")] = None,
-    level: Annotated[float, Parameter(help="The share of outcomes that the interval should hold.")] = 0.9,
+    level: Annotated[
+        float, Parameter(help="The share of outcomes that the interval should hold; 0.9 by default.")
+    ] = 0.9,
     output: CsvFile = None,
     json: Json = False,
     place: Place = HERE,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -18,6 +18,7 @@ from .following import see_through
 from .options import HERE, Detach, Json, Place
 
 _POSITIONAL = {"data": "FILE", "function": "FUNCTION"}
+_GROUPS = {title: Group(title, sort_key=i) for i, title in enumerate(("Input", "Data", "Method", "Run"))}
 _SPELLINGS = {"features": "--feature"}
 _SpecFile = Annotated[
     Path | None, Parameter(help="A YAML or JSON file of these options. Options override it.")
@@ -90,15 +91,14 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         text += " [repeatable]"
     if shape is not bool and not field.is_required() and isinstance(field.default, str | int | float):
         text += f" [default: {field.default}]"
-    group = (
+    title = (
         "Run" if name in RunSpec.model_fields else "Data" if name in ReadOptions.model_fields else "Method"
     )
     settings = Parameter(
         name=_flag(name),
         help=text,
-        group="Input" if name in _POSITIONAL else group,
+        group=_GROUPS["Input" if name in _POSITIONAL else title],
         metavar=_flag(name) if name in _POSITIONAL else "VALUE",
-        show_default=False,
         negative=None if shape is bool and field.default else (),
         json_list=False,
     )

@@ -1,22 +1,22 @@
 """The driver as a subprocess, with a Ray of its own. Standard input says which run is its."""
 
-import json
 import os
-import sys
 
 from ..cluster.embedded import embedded_ray
+from ..cluster.launch import instructions
 from ..store.lease import Lease
 from ..store.runs import RunStore
 from .attempt import Attempt, seconds_since
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
-    store = RunStore(order["storage"])
-    lease = Lease.adopt(store.files, order["name"], order["claim"])
-    attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]))
+    with instructions() as order:
+        store = RunStore(order["storage"])
+        lease = Lease.adopt(store.files, order["name"], order["claim"])
+        attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]))
+        went_well = attempt.carry_out(embedded_ray(log_to_driver=False))
     # Leave at once: everything is stored, and after an interrupt a thread may still be loading.
-    os._exit(0 if attempt.carry_out(embedded_ray(log_to_driver=False)) else 1)
+    os._exit(0 if went_well else 1)
 
 
 if __name__ == "__main__":

@@ -26,9 +26,8 @@ if TYPE_CHECKING:
     from ..experiments.base import Experiment
     from ..specs.base import RunSpec
 
-_BEAT_SECONDS = 0.5
-# Beats without an answer from the cluster's head, after which it is taken for gone.
-_SILENT_BEATS = 40
+# A head that has not answered for this long is taken for gone.
+_SILENT_SECONDS = 20.0
 
 
 class Attempt:
@@ -37,13 +36,15 @@ class Attempt:
         self._run = store.describe(lease.run)
         self._store = RunWriter(store.files, lease)
         self._context = Context(self._store, lease.state, elapsed)
+        # A bucket charges for every request.
+        self._beat_seconds = 0.5 if store.files.appends else 2.0
         self._share: Share | None = None
         self._metrics: Metrics | None = None
         self._ending = threading.Event()
         self._ended = threading.Event()
 
     def carry_out(self, ray_session: AbstractContextManager[str]) -> bool:
-        """Run to the end, inside a session that gives the dashboard's address. Returns whether it went well."""
+        """Run to the end, in a session that gives the dashboard's address. True if it went well."""
         signal.signal(signal.SIGINT, self._interrupt)
         signal.signal(signal.SIGTERM, self._interrupt)
         heart = threading.Thread(target=self._keep_beating, daemon=True)
@@ -172,11 +173,12 @@ class Attempt:
                 print(f"Could not renew the lease: {error}", flush=True)
             if self._share:
                 polls, silent = self._share.polls, silent + 1 if self._share.polls == polls else 0
-            if silent > _SILENT_BEATS:
+            # Counted in beats, so that a laptop's sleep is not silence.
+            if silent * self._beat_seconds > _SILENT_SECONDS:
                 # Every call into Ray now blocks, so there is no orderly way out.
                 self._last_word("interrupted", "the cluster's head stopped answering")
                 os._exit(1)
-            if self._ended.wait(_BEAT_SECONDS):
+            if self._ended.wait(self._beat_seconds):
                 return
 
     def _beat(self) -> None:

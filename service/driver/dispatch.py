@@ -51,6 +51,7 @@ class Dispatcher:
         if started:
             self._store.record_candidates(started)
             self._progress.started(started)
+            self._note_change()
         self._open_cohorts += 1
         return Cohort(cohort.tasks, started)
 
@@ -78,8 +79,7 @@ class Dispatcher:
             self._store.drop_artifacts_except(needed)
         if self._state.best_loss != best:
             self.store_summary()
-        elif self._summary_due is None:
-            self._summary_due = time.monotonic() + _SUMMARY_SECONDS
+        self._note_change()
         if self._state.best_loss is None and self._errors.total() >= _HOPELESS:
             raise self.nothing_trained()
 
@@ -108,6 +108,7 @@ class Dispatcher:
         self._context.note_starvation(pool.starved)
         self._progress.tick()
         if self._summary_due is not None and time.monotonic() >= self._summary_due:
+            self._store.show_running()
             self.store_summary()
         nothing_to_deliver = self._context.stopping and self._state.best_loss is None
         return not (self._exhausted or (nothing_to_deliver and not self._open_cohorts))
@@ -118,6 +119,10 @@ class Dispatcher:
         if summary != self._summary:
             self._store.write_summary(summary)
             self._summary = summary
+
+    def _note_change(self) -> None:
+        if self._summary_due is None:
+            self._summary_due = time.monotonic() + _SUMMARY_SECONDS
 
     def nothing_trained(self) -> RunFailed:
         if self._errors:

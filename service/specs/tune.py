@@ -41,7 +41,7 @@ class TuneSpec(EvolutionSpec):
     """For a builder: returns the training and the validation data, each (x, y) or a tf.data.Dataset."""
 
     epochs: int = Field(default=9, ge=1, le=10_000)
-    """For a builder: the base amount of training. Hopeless candidates get less, the best up to three times it."""
+    """For a builder: the base amount of training. Poor candidates get less, the best up to triple."""
 
     metric: str = "loss"
     """The key of the result to optimise."""

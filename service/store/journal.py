@@ -20,6 +20,7 @@ class LineWriter:
         self._template = f"{folder}/{attempt:04d}-{{:06d}}{suffix}"
         self._segment = 0
         self._content = b""
+        self.unwritten = False
 
     def add(self, lines: list[bytes], durable: bool = True) -> None:
         """Add lines. In a bucket, those that need not be durable wait for the next that must."""
@@ -29,8 +30,10 @@ class LineWriter:
             self._files.append(path, added, durable)
             return
         self._content += added
-        if durable and self._content:
+        self.unwritten = True
+        if durable:
             self._files.write(path, self._content)
+            self.unwritten = False
             if len(self._content) > _SEGMENT_BYTES:
                 self._segment, self._content = self._segment + 1, b""
 

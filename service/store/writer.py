@@ -52,6 +52,12 @@ class RunWriter:
         ended = any(candidate.status != "running" for candidate in candidates)
         self._journal.add([encode({"candidate": asdict(c)}) for c in candidates], durable=ended)
 
+    def show_running(self) -> None:
+        """Write out the rows of started candidates that a bucket has been spared so far."""
+        if self._journal.unwritten:
+            self._lease.check()
+            self._journal.add([])
+
     def record_exchange(self, exchange: dict[str, Any]) -> None:
         self._lease.check()
         self._journal.add([encode({"exchange": exchange})])

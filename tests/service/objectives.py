@@ -1,0 +1,72 @@
+"""Users' code for the tests. `Probe` in conftest.py reads what it leaves."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import ray
+
+
+def _sign(register, config):
+    call = {
+        "point": [config["x"], config["y"]],
+        "pid": os.getpid(),
+        "node": ray.get_runtime_context().get_node_id(),
+        "gpus": [int(gpu) for gpu in ray.get_gpu_ids()],
+        "visible": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        "home": str(Path.home()),
+    }
+    with register.open("a") as file:
+        file.write(json.dumps(call) + "\n")
+
+
+def _calls_before_gate(folder):
+    try:
+        return int((folder / "gate").read_text() or 0)
+    except FileNotFoundError:
+        return float("inf")
+
+
+def bowl(config):
+    folder = Path(config["folder"])
+    _sign(folder / "calls", config)
+    position = (folder / "calls").read_text().count("\n")
+    if position > _calls_before_gate(folder):
+        _sign(folder / "held", config)
+        while position > _calls_before_gate(folder):
+            time.sleep(0.05)
+    return (config["x"] - 1) ** 2 + config["y"] ** 2
+
+
+def rough_dome(config):
+    """To be maximised, with a strip that raises and one that diverges."""
+    if config["x"] < -2:
+        raise ValueError("x is too low")
+    return {"height": float("nan") if config["y"] > 2 else -bowl(config), "note": "not a number"}
+
+
+def broken(config):
+    return Path("missing.csv").read_text()
+
+
+def crashing(config):
+    if config["mood"] == "fatal":
+        os._exit(1)
+    return bowl(config)
+
+
+def dataset():
+    import numpy as np
+
+    x = np.random.default_rng(0).normal(size=(96, 3)).astype("float32")
+    y = x @ np.array([1.0, -2.0, 0.5], "float32")
+    return (x[:64], y[:64]), (x[64:], y[64:])
+
+
+def build(config):
+    import keras
+
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(config["rate"]), "mse")
+    return model
