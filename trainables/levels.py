@@ -13,7 +13,7 @@ def history(series: Tensor, origins: Tensor, steps: int) -> Tensor:
 
 @dataclass(frozen=True)
 class Levels:
-    """`data` is (inputs [row, channel], target [row] with NaN in gaps). A row names its window's last step."""
+    """`data` is (inputs [row, channel], target [row] with NaN in gaps). Rows are origins."""
 
     horizon: int = 1
 

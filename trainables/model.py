@@ -49,6 +49,8 @@ class Model(ABC):
         """One row for each step after the last reading: time, forecast, lower, upper."""
         series = read_history(history, self.layout)
         origins = [self._origins(series, segment)[-1] for segment in series.segments]
+        for segment, origin in zip(series.segments, origins, strict=True):
+            self._check_known(series.values[origin + 1 : segment.stop], horizon or self.horizon)
         return self._table(series, np.array(origins), horizon, level).drop(columns="origin")
 
     def backtest(
@@ -73,6 +75,15 @@ class Model(ABC):
         header, arrays = self.parts()
         about = {"version": FORMAT_VERSION, "kind": self.kind, "layout": self.layout.model_dump(mode="json")}
         return pack(about | {"model": header}, arrays)
+
+    def _check_known(self, coming: np.ndarray, horizon: int) -> None:
+        known = self.layout.known
+        given = int(np.isfinite(coming[:horizon, -len(known) :]).all(axis=1).sum())
+        if known and given < horizon:
+            raise InputError(
+                f"This model needs {', '.join(map(repr, known))} for each of the {horizon} steps ahead, and the "
+                f"history has that for {given}. Add those rows after the last reading, with the target left empty."
+            )
 
     def _origins(self, series: Series, segment: Segment) -> np.ndarray:
         readings = np.flatnonzero(np.isfinite(series.values[segment.start : segment.stop, 0]))

@@ -24,6 +24,7 @@ class Hyperparameters(BaseModel):
     units: Annotated[int, Field(ge=1, le=1024)] | None = None
     learning_rate: Annotated[float, Field(gt=0)] | None = None
     lookback: Annotated[int, Field(ge=1, le=MOST_LOOKBACK)] | None = None
+    inputs: Literal["target", "calendar", "all"] | None = None
     optimizer: Literal["sgd", "rmsprop", "adagrad", "adadelta", "adam", "adamax", "nadam"] | None = None
     weight_decay: Annotated[float, Field(ge=0)] | None = None
     huber: Annotated[float, Field(gt=0)] | None = None

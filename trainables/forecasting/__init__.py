@@ -1,0 +1,1 @@
+"""Forecasters: from a series and a config to a scored, delivered model."""

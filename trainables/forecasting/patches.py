@@ -1,0 +1,58 @@
+"""The default framing: a network reads patches of rows as changes from the last value."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..tensors import Tensor, tf
+from .features import Signal, means, or_zero
+
+# The target's means within one patch.
+PATCH_DETAIL = 4
+
+
+class Windows(NamedTuple):
+    """A table of origins, with what the network needs of each beside the series itself."""
+
+    signal: Signal
+    origins: Tensor
+    # The unit of the network's inputs and outputs.
+    scale: Tensor
+    context: Tensor
+    # What the ridge forecast leaves, in that unit; NaN where there is nothing to learn.
+    targets: Tensor = None
+    importance: Tensor = None
+
+
+@dataclass(frozen=True)
+class Patches:
+    """A row is a place in the table of `Windows`. The channels are target, calendar, covariates."""
+
+    patch: int
+
+    @property
+    def detail(self) -> int:
+        return min(self.patch, PATCH_DETAIL)
+
+    def inputs(self, data: Windows, rows: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        values, sums, calendar, age = data.signal
+        flat = tf.reshape(rows, [-1])
+        origins, scale = tf.gather(data.origins, flat), tf.gather(data.scale, flat)
+        last = or_zero(tf.gather(values, origins))[:, None]
+        ages = np.arange(steps + 1) * self.patch
+        fine = np.arange(steps * self.detail + 1) * self.patch // self.detail
+        target = (means(sums[:, :, :1], age, origins, fine) - last[..., :1]) / scale[:, None, None]
+        channels = [
+            tf.reshape(or_zero(target), [-1, steps, self.detail]) / 2,
+            tf.gather(calendar, tf.maximum(origins[:, None] - ages[:-1].astype(np.int32), 0)),
+            or_zero(means(sums[:, :, 1:], age, origins, ages) - last[..., 1:]),
+        ]
+        sequence = tf.reverse(tf.transpose(tf.concat(channels, axis=2), [1, 0, 2]), [0])
+        shape = [steps, *rows.shape, sequence.shape[2]]
+        return tf.reshape(sequence, shape), tf.gather(data.context, rows)
+
+    def targets(self, data: Windows, rows: Tensor) -> tuple[Tensor, Tensor]:
+        targets = tf.gather(data.targets, rows)
+        known = tf.cast(tf.math.is_finite(targets), tf.float32)
+        return or_zero(targets), known * tf.gather(data.importance, rows)[..., None]

@@ -1,0 +1,83 @@
+"""A ridge forecast with one penalty for each group of features, chosen on blocks of the training rows."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+BLOCKS = 6
+# As shares of a feature's own sum of squares.
+PENALTIES = 10.0 ** np.arange(-5, 2.1)
+POOLED_PENALTY = 0.02
+# Penalties are tried on this many of the steps ahead.
+PROBED_STEPS = 4
+# A stronger penalty is taken if it costs no more than this share of the error.
+TOLERANCE = 0.001
+
+
+def fit_ridge(
+    groups: Sequence[np.ndarray], stepwise: np.ndarray, changes: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients [feature, step] for the groups and [step, feature] for `stepwise`.
+
+    Origins come in time order, and `changes` [origin, step] is NaN where it was not observed.
+    """
+    shared = np.concatenate(groups, axis=1)
+    width, horizon = shared.shape[1], changes.shape[1]
+    group_of = np.repeat(np.arange(len(groups) + 1), [part.shape[-1] for part in (*groups, stepwise)])
+    roots = np.sqrt(weights[:, None] * np.isfinite(changes)).astype(float)
+    changes = np.nan_to_num(changes)
+
+    # Each step's coefficients shrink toward those of all steps together, which a short series can afford.
+    pooled = (stepwise * roots[..., None]).reshape(changes.size, -1)
+    gram = pooled.T @ pooled
+    prior = _solve(gram, pooled.T @ (changes * roots).ravel(), POOLED_PENALTY * np.diag(gram))
+    left = changes - stepwise @ prior
+
+    def moments(step: int, rows: slice = slice(None)) -> np.ndarray:
+        """Products of the features, with the target as the last row and column."""
+        table = np.column_stack([shared[rows], stepwise[rows, step], left[rows, step]])
+        table *= roots[rows, step, None]
+        return table.T @ table
+
+    ends = np.linspace(0, len(shared), BLOCKS + 1).astype(int)
+    probed = np.unique(np.linspace(0, horizon - 1, PROBED_STEPS + 1).round().astype(int)[1:])
+    blocks = np.array([[moments(step, slice(*block)) for step in probed] for block in pairwise(ends)])
+    sizes = np.diagonal(blocks.sum(0).mean(0))[:-1].copy()
+    # The first group shares one unit, so its small features need no more freedom than its large ones.
+    sizes[group_of == 0] = np.median(sizes[group_of == 0])
+    # Fitting on all other blocks suits a short series, and on earlier ones a drifting one. Average both.
+    schemes = (blocks.sum(0) - blocks, blocks), (blocks.cumsum(0)[1:-1], blocks[2:])
+    penalties = [_choose_penalties(*scheme, sizes, group_of) for scheme in schemes]
+
+    errors = np.mean((left * roots) ** 2, axis=0)
+    noise = errors / max(errors[probed].mean(), 1e-30)
+    solved = np.array(
+        [
+            np.mean([_solve(m[:-1, :-1], m[:-1, -1], penalty * noise[step]) for penalty in penalties], axis=0)
+            for step, m in enumerate(map(moments, range(horizon)))
+        ]
+    )
+    return solved[:, :width].T.astype(np.float32), (solved[:, width:] + prior).astype(np.float32)
+
+
+def _solve(gram: np.ndarray, product: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    # The floor keeps a feature that is always zero from making the system singular.
+    return np.linalg.solve(gram + np.diag(penalties + 1e-9), product[..., None])[..., 0]
+
+
+def _choose_penalties(
+    fitted: np.ndarray, held: np.ndarray, sizes: np.ndarray, group_of: np.ndarray
+) -> np.ndarray:
+    """Each feature's penalty, by coordinate descent on the error in the held blocks."""
+
+    def error(penalties: np.ndarray) -> float:
+        solved = _solve(fitted[..., :-1, :-1], fitted[..., :-1, -1], penalties * sizes)
+        residual = np.concatenate([solved, -np.ones((*solved.shape[:2], 1))], axis=2)[..., None]
+        return abs(float(np.sum(residual * (held @ residual))))
+
+    chosen = np.full(len(group_of), 0.01)
+    for group in [*np.unique(group_of), 0]:
+        errors = np.array([error(np.where(group_of == group, penalty, chosen)) for penalty in PENALTIES])
+        chosen[group_of == group] = PENALTIES[errors <= errors.min() * (1 + TOLERANCE)].max()
+    return chosen * sizes
