@@ -47,8 +47,8 @@ class Parameter:
                 return float(np.abs(np.array(self.options) - setting).argmin()), False
             return 0.0, False
         if not _is_number(setting):
-            return self.dimension.tidy(float(self.dimension.decode(np.array(0.5)))), False
-        value = self.dimension.tidy(float(setting))
+            return self.dimension.tidy(self.dimension.decode(np.array([0.5])))[0], False
+        value = self.dimension.tidy(np.array([setting], float))[0]
         return value, math.isclose(value, setting)
 
 
@@ -146,12 +146,16 @@ def _is_number(setting: Any) -> bool:
 
 
 def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, str) and isinstance(b, str):
+        return a == b
     # A tuple comes back from JSON as a list.
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    return a is b or (isinstance(a, bool) == isinstance(b, bool) and np.array_equal(a, b))
+    if isinstance(a, dict) or isinstance(a, bool) != isinstance(b, bool):
+        return False
+    return a is b or np.array_equal(a, b)
 
 
 def _copy_containers(item: Any) -> Any:

@@ -5,7 +5,7 @@ a few Nadam members refine, and their elites change sides from time to time.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,7 +103,9 @@ class Evolution:
         lineage = self.lineages[candidate.values]
         self._record(lineage, candidate.epochs or result.stopped or COMPLETE, result)
         lineage.id = id
-        self._select(lineage, candidate.population, candidate.slot)
+        # A Nadam member that trained on already has its place, unless an exchange has just taken it.
+        if not (candidate.population == "nadam" and candidate.parent):
+            self._select(lineage, candidate.population, candidate.slot)
 
     def replay(self, id: str, candidate: Candidate, result: Result) -> None:
         """Take in a candidate that an earlier attempt finished."""
@@ -220,14 +222,14 @@ class Evolution:
         return rng.random((1, len(self.space)))
 
     def _fresh(
-        self, rng: np.random.Generator, points: Iterable[np.ndarray], population: Population, slot: int | None
+        self, rng: np.random.Generator, points: np.ndarray, population: Population, slot: int | None
     ) -> Candidate | None:
         """A candidate for the first configuration that is new. None if the space has run out."""
 
         def sources() -> Iterator[Values]:
             yield from self.queue
-            yield from map(self.space.values, points)
-            yield from map(self.space.values, rng.random((TRIES, len(self.space))))
+            yield from self.space.values(points)
+            yield from self.space.values(rng.random((TRIES, len(self.space))))
             if self.space.size < math.inf:
                 yield from self.space.grid()
 
@@ -255,8 +257,8 @@ class Evolution:
             return
         slot = self._worst_slot(population) if slot is None else slot
         rival = members[slot]
-        dead = rival is not None and self._standing(rival, population)[0] == math.inf
-        if dead or lineage.beats(rival, self.base):
+        dead = rival is None or self._standing(rival, population)[1] == math.inf
+        if dead or (rival and lineage.loss < math.inf and lineage.beats(rival, self.base)):
             members[slot] = lineage
 
     def _standing(self, lineage: Lineage, population: Population) -> tuple[float, float]:

@@ -53,7 +53,7 @@ def tabulate(lineages: Sequence[Lineage], rungs: Sequence[int], limit: int) -> T
     return Table(points, maturity[levels], maturity[-1], (targets - targets.mean()) / (targets.std() or 1.0))
 
 
-def leaders(lineages: Sequence[Lineage], epochs: int) -> list[Lineage]:
-    """The best third of those that have had this much training, compared at it."""
-    reached = [lineage for lineage in lineages if epochs in lineage.losses]
-    return sorted(reached, key=lambda lineage: lineage.losses[epochs])[: len(reached) // REDUCTION]
+def leads(lineage: Lineage, others: Sequence[Lineage], epochs: int) -> bool:
+    """Whether it is in the best third of those that have had this much training, compared at it."""
+    losses = np.array([other.losses[epochs] for other in others if epochs in other.losses])
+    return bool((losses < lineage.losses.get(epochs, math.inf)).sum() < len(losses) // REDUCTION)

@@ -1,8 +1,8 @@
 """What the search knows of each configuration, and of each piece of work on one."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,10 +34,8 @@ class Lineage:
     def loss(self) -> float:
         return self.losses.get(self.epochs, math.inf)
 
-    def beats(self, other: "Lineage | None", limit: int = COMPLETE) -> bool:
+    def beats(self, other: "Lineage", limit: int) -> bool:
         """Whether it is at least as good after the most training, up to `limit`, that both have had."""
-        if other is None:
-            return True
         shared = [epochs for epochs in self.losses.keys() & other.losses.keys() if epochs <= limit]
         mine, theirs = (
             (self.losses[max(shared)], other.losses[max(shared)]) if shared else (self.loss, other.loss)
@@ -57,6 +55,13 @@ class Candidate:
     # The total to reach, and the candidate whose weights it continues.
     epochs: int | None = None
     parent: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"values": list(self.values)}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Candidate":
+        return replace(cls(**fields), values=tuple(fields["values"]))
 
 
 @dataclass(frozen=True)

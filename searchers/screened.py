@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from . import operators
 from .evolution import Evolution
-from .fidelity import leaders, tabulate
+from .fidelity import leads, tabulate
 from .lineage import Candidate, Lineage, Result
 from .surrogate import Surrogate, fit_kernel, log_improvement
 
@@ -23,11 +23,11 @@ RESET = 0.05
 MEMORY = 200
 # Expected improvement is divided by the predicted cost to this power.
 COST_POWER = 0.5
-# Of those waiting at a rung, only the best few keep their weights.
+# At each rung only this many may still go on: the best, and the newest few.
 WAITING = 8
+NEWEST = 2
 # However the surrogate judges them, one goes on for this many that stay at a rung.
 PATIENCE = 6
-BIAS = 0
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -55,7 +55,7 @@ class ScreenedEvolution(Evolution):
             peers = [other for other in self.waiting if other.epochs == lineage.epochs]
             if len(peers) > WAITING:
                 # The newest stay a while, as the surrogate may see more in them than their loss shows.
-                self.waiting.remove(max(peers[: -WAITING // 4], key=lambda other: other.loss))
+                self.waiting.remove(max(peers[:-NEWEST], key=lambda other: other.loss))
 
     def _de_work(self, rng: np.random.Generator) -> Candidate | None:
         if not self.settings.population:
@@ -75,20 +75,28 @@ class ScreenedEvolution(Evolution):
         if newcomer and paused:
             # A paused candidate goes on only if no new one promises more.
             scores = score(np.vstack([_points(paused), self.space.point(newcomer.values)]))
-            scores[-1]-=BIAS
             if (best := scores.argmax()) < len(paused):
                 return self._continuation(paused[best], "de", None)
         return newcomer
+
+    def _nadam_is_due(self) -> bool:
+        if self.progress.given["nadam"] >= self.settings.nadam:
+            return False
+        # An elite trains on at once, as a short search may end before the members' turn comes.
+        idle = (self.members["nadam"][slot] for slot in self._idle_slots())
+        elites = (member for member in idle if member and member.epochs >= self.base)
+        return super()._nadam_is_due() or any(map(self._deserves_more, elites))
 
     def _nadam_work(self, rng: np.random.Generator) -> Candidate | None:
         if not (idle := self._idle_slots()):
             return None
         members = self.members["nadam"]
         living = {slot: member for slot in idle if (member := members[slot]) and member.loss < math.inf}
-        for slot, member in living.items():
-            if not self.queue and self._deserves_more(member):
-                return self._continuation(member, "nadam", slot)
         vacant = [slot for slot in idle if slot not in living]
+        if not (vacant or self.queue):
+            for slot, member in living.items():
+                if self._deserves_more(member):
+                    return self._continuation(member, "nadam", slot)
         score = self._score(rng)
         if vacant or not score:
             points = self._starts(rng)
@@ -99,9 +107,9 @@ class ScreenedEvolution(Evolution):
         centres = np.array([living[slot].point for slot in slots])
         spread = rng.uniform(0.02, 0.25, (len(slots), 1))
         points = self.space.snap(operators.small_steps(rng, centres, spread, self.space.unordered))
-        order = np.argsort(-score(points))
-        best = next((i for i in order if self.space.values(points[i]) not in self.lineages), order[0])
-        return self._fresh(rng, [points[best]], "nadam", int(slots[best]))
+        new = np.array([values not in self.lineages for values in self.space.values(points)])
+        best = np.where(new, score(points), -math.inf).argmax()
+        return self._fresh(rng, points[[best]], "nadam", int(slots[best]))
 
     def _starts(self, rng: np.random.Generator) -> np.ndarray:
         shared = np.random.default_rng([self.progress.seed, self.progress.replayed, 0])
@@ -195,13 +203,10 @@ class ScreenedEvolution(Evolution):
         return None
 
     def _deserves_more(self, member: Lineage) -> bool:
-        if not self._next_total(member):
+        if not self._next_total(member) or (member.stalled and member.epochs > self.base):
             return False
-        if not self.settings.population:
-            return not member.stalled
-        if member.epochs >= self.base and member.stalled:
-            return False
-        return member in leaders(self._finished(), min(member.epochs, self.base))
+        # Without DE there is no better use for a member's turn.
+        return not self.settings.population or leads(member, self._finished(), min(member.epochs, self.base))
 
 
 def _points(lineages: list[Lineage]) -> np.ndarray:

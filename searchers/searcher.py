@@ -133,13 +133,12 @@ class DifferentialEvolution(Searcher):
 
     def origin(self, trial_id: str) -> dict[str, Any]:
         """Where a running candidate came from. `replay` needs it back."""
-        candidate = self._ready().pending[trial_id]
-        return asdict(candidate) | {"values": list(candidate.values)}
+        return self._ready().pending[trial_id].as_json()
 
     def replay(self, trial_id: str, config: dict, origin: dict[str, Any], result: dict | None) -> None:
         """Take in a candidate that an earlier attempt finished, or with no result, one that failed."""
         evolution = self._ready()
-        candidate = Candidate(**origin | {"values": tuple(origin["values"])})
+        candidate = Candidate.from_json(origin)
         if len(candidate.values) != len(evolution.space):
             raise ValueError(f"{config} comes from another search space. Use add_evaluated_point for it.")
         evolution.replay(trial_id, candidate, self._result(candidate, result, {}))

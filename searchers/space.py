@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -45,6 +46,7 @@ class Dimension:
             return self.normal[0] + self.normal[1] * ndtri(warped)
         return np.exp(warped) if self.log else warped
 
+    @cached_property
     def _span(self) -> tuple[float, float]:
         # Half a step at each end gives the outermost values their full share of the interval.
         margin = (self.step or 0) / 2
@@ -57,17 +59,17 @@ class Dimension:
         return np.minimum(np.maximum(values, self.low), self.high)
 
     def decode(self, coordinates: np.ndarray) -> np.ndarray:
-        start, width = self._span()
+        start, width = self._span
         return self.nearest(self._unwarp(start + coordinates * width))
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        start, width = self._span()
+        start, width = self._span
         return (self._warp(values) - start) / width
 
-    def tidy(self, value: float) -> float:
-        """The nearest allowed value, without the rounding error of a fractional step."""
-        value = float(self.nearest(np.array(value)))
-        return float(f"{value:.14g}") if self.step and self.step % 1 else value
+    def tidy(self, values: np.ndarray) -> list[float]:
+        """The nearest allowed values, without the rounding error of a fractional step."""
+        listed = (self.nearest(values) + 0.0).tolist()
+        return [float(f"{value:.14g}") for value in listed] if self.step and self.step % 1 else listed
 
 
 class Space:
@@ -89,8 +91,9 @@ class Space:
     def __len__(self) -> int:
         return len(self.dimensions)
 
-    def values(self, point: np.ndarray) -> Values:
-        return tuple(d.tidy(float(d.decode(x))) for d, x in zip(self.dimensions, point, strict=True))
+    def values(self, points: np.ndarray) -> list[Values]:
+        columns = [d.tidy(d.decode(column)) for d, column in zip(self.dimensions, points.T, strict=True)]
+        return list(zip(*columns, strict=True))
 
     def point(self, values: Values) -> np.ndarray:
         return np.array([d.encode(np.array(v)) for d, v in zip(self.dimensions, values, strict=True)])
@@ -113,6 +116,5 @@ class Space:
 
     def grid(self) -> Iterator[Values]:
         """Every configuration of a finite space."""
-        return itertools.product(
-            *([d.tidy(d.low + i * (d.step or 0)) for i in range(int(d.size))] for d in self.dimensions)
-        )
+        axes = (d.tidy(d.low + np.arange(d.size) * (d.step or 0)) for d in self.dimensions)
+        return itertools.product(*axes)

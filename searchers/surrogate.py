@@ -14,6 +14,8 @@ LENGTH_PRIOR = (0.0, 1.0)
 SIGNAL_PRIOR = (0.0, 1.0)
 NOISE_PRIOR = (-4.0, 2.0)
 MIN_NOISE = 1e-6
+# Losses this many times further from the best than the median all count as equally bad.
+DISASTER = 100
 
 
 def standardise(losses: np.ndarray) -> np.ndarray:
@@ -23,17 +25,13 @@ def standardise(losses: np.ndarray) -> np.ndarray:
     excess = losses[finite] / 2 - losses[finite].min() / 2
     targets = np.ones(len(losses))
     if excess.any():
-        typical = np.quantile(excess[excess > 0], WARP_Q)
-        warped = np.log1p(np.minimum(excess, min(float(typical) * WARP_CAP, 1e308)) / typical)
+        typical = np.quantile(excess[excess > 0], 0.5)
+        warped = np.log1p(np.minimum(excess, min(float(typical) * DISASTER, 1e308)) / typical)
         targets[:] = warped.max()
         targets[finite] = warped
     else:
         targets[finite] = 0
     return (targets - targets.mean()) / (targets.std() or 1.0)
-
-
-WARP_Q = 0.5
-WARP_CAP = 100
 
 
 def _matern(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -99,12 +97,11 @@ class Surrogate:
         self._known = np.vstack([features, running]) * self._scale
         kernel = self._signal * _correlation(*_matern(self._known, self._known))
         count = len(targets)
-        noises = np.where(np.arange(len(kernel)) < count, noise, BN*noise) + MIN_NOISE
-        self._whitener = _whitener(kernel + np.diag(noises))
+        self._whitener = _whitener(kernel + (noise + MIN_NOISE) * np.eye(len(kernel)))
         # The leading block of a Cholesky factor is the factor of the leading block.
         finished = self._whitener[:count, :count]
         ones, whitened = finished.sum(axis=1), finished @ targets
-        self._level = ones @ whitened / (ones @ ones) + PESS
+        self._level = ones @ whitened / (ones @ ones)
         self._weights = finished.T @ (whitened - self._level * ones)
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,11 +109,10 @@ class Surrogate:
         covariance = self._signal * _correlation(*_matern(features * self._scale, self._known))
         mean = self._level + covariance[:, : len(self._weights)] @ self._weights
         explained = covariance @ self._whitener.T
-        return mean, GREED*np.sqrt(np.maximum(self._signal - np.einsum("ij,ij->i", explained, explained), 1e-12))
+        variance = self._signal - np.einsum("ij,ij->i", explained, explained)
+        return mean, np.sqrt(np.maximum(variance, 1e-12))
 
-GREED=1
-PESS=0
-BN=0
+
 def log_improvement(mark: float, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """The logarithm of the expected improvement on `mark`."""
     z = np.clip((mark - mean) / spread, -1e4, 30)

@@ -1,0 +1,74 @@
+import pytest
+from evotune.searchers import DifferentialEvolution, EliteExchange
+from evotune.searchers.lineage import COMPLETE
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+
+pytestmark = pytest.mark.usefixtures("ray_session")
+
+
+@pytest.fixture(autouse=True)
+def few_files(monkeypatch):
+    monkeypatch.setenv("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
+
+
+def tuner(trainable, space, searcher, folder, callbacks=(), **options):
+    return tune.Tuner(
+        trainable,
+        param_space=space,
+        tune_config=tune.TuneConfig(
+            search_alg=searcher, reuse_actors=True, max_concurrent_trials=1, **options
+        ),
+        run_config=tune.RunConfig(
+            name="run",
+            storage_path=str(folder),
+            callbacks=[EliteExchange(searcher), *callbacks],
+            verbose=0,
+        ),
+    )
+
+
+def test_it_searches_the_tuners_space_under_asha(tmp_path):
+    def train(config):
+        for epoch in range(1, 5):
+            tune.report({"score": config["double"] - config["power"](config["net"]["x"] - 0.3) - 1 / epoch})
+
+    space = {
+        "net": {"x": tune.uniform(0, 1)},
+        "power": tune.choice([abs, lambda x: 1 + abs(x)]),
+        "one": 1,
+        "double": tune.sample_from(lambda config: 2 * config["one"]),
+    }
+    searcher = DifferentialEvolution(seed=0, population=4, nadam=2)
+    options = {"metric": "score", "mode": "max", "scheduler": ASHAScheduler(max_t=9, reduction_factor=3)}
+    results = tuner(train, space, searcher, tmp_path, num_samples=26, **options).fit()
+    assert not results.errors
+    assert results.get_best_result().metrics["score"] == pytest.approx(1.75, abs=0.03)
+    assert [record["generation"] for record in searcher.exchanges] == [2, 4]
+    seen = [epochs for _, _, epochs, *_ in searcher.get_state()["evolution"]["lineages"]]
+    trained = [result.metrics["training_iteration"] for result in results]
+    assert seen == [COMPLETE if iterations == 4 else iterations for iterations in trained]
+    assert {1, 4} <= set(trained)
+
+
+def test_a_restored_tuner_goes_on_to_the_end_of_the_space(tmp_path):
+    def train(config):
+        return {"loss": config["n"]}
+
+    def crash_once(iteration, trials, **info):
+        if sum(trial.is_finished() for trial in trials) == 13 and not (tmp_path / "crashed").exists():
+            (tmp_path / "crashed").touch()
+            raise SystemExit
+
+    crash = type("Crash", (tune.Callback,), {"on_step_end": staticmethod(crash_once)})()
+    space = {"n": tune.randint(0, 26)}
+    searcher = DifferentialEvolution(metric="loss", mode="min", population=4, nadam=2)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        patch.setenv("TUNE_GLOBAL_CHECKPOINT_S", "0")
+        tuner(train, space, searcher, tmp_path, [crash], num_samples=100).fit()
+    results = tune.Tuner.restore(str(tmp_path / "run"), train, param_space=space).fit()
+    assert sorted(result.metrics["loss"] for result in results) == list(range(26))
+    saved = DifferentialEvolution(space)
+    saved.restore(max((tmp_path / "run").glob("searcher-state-*")))
+    assert [record["generation"] for record in saved.exchanges] == [2, 4]
+    assert saved.exchanges[0] == searcher.exchanges[0]
