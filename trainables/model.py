@@ -81,8 +81,9 @@ class Model(ABC):
         given = int(np.isfinite(coming[:horizon, -len(known) :]).all(axis=1).sum())
         if known and given < horizon:
             raise InputError(
-                f"This model needs {', '.join(map(repr, known))} for each of the {horizon} steps ahead, and the "
-                f"history has that for {given}. Add those rows after the last reading, with the target left empty."
+                f"This model needs {', '.join(map(repr, known))} for each of the {horizon} steps ahead, "
+                f"and the history has that for {given}. Add those rows after the last reading, with the "
+                "target left empty."
             )
 
     def _origins(self, series: Series, segment: Segment) -> np.ndarray:

@@ -190,7 +190,13 @@ class ChangeDesign(Design):
         return tf.sqrt(0.5 * short**2 + 0.4 * long**2 + 0.1 * self.arrays["usual move"] ** 2)
 
     def _spread(self, scale: Tensor, errors: Tensor, trust: Tensor) -> Tensor:
-        return scale
+        """Mostly the size of the latest errors, which keeps the coverage when a series calms or stirs."""
+        ages = self._recent_ages
+        weights = tf.sign(trust) * np.exp((ages[0] - ages) / (2 * self.rhythm.cycle)).astype(np.float32)
+        latest = (tf.reduce_sum(weights * errors, axis=1) + 0.025 * scale) / (
+            tf.reduce_sum(weights, 1) + 0.05
+        )
+        return scale**0.1 * (latest + 0.02 * scale) ** 0.9
 
     def _linear(self, described: Described) -> Linear:
         change = tf.concat(list(described.shared.values()), axis=1) @ self.arrays["shared"]

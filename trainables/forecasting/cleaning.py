@@ -27,7 +27,7 @@ def measure(values: np.ndarray) -> np.ndarray:
 
 
 def measure_each(rows: Rows, count: int) -> np.ndarray:
-    """[series, 3, column]. The last is of all together, and serves series with too few readings of their own."""
+    """[series, 3, column]. The last, of all together, serves series that are new or barely read."""
     pooled = measure(rows.values)
     parts = np.split(rows.values, np.flatnonzero(rows.age == 0)[1:])[:count]
     own = [

@@ -56,7 +56,7 @@ def error_by_step(test: FittedStage, forecast: np.ndarray) -> dict[str, list[flo
 
 
 def sample_forecasts(test: FittedStage, forecast: np.ndarray, half_width: np.ndarray) -> dict[str, Any]:
-    """The latest test forecasts of one series, laid end to end: each starts after the one before has ended."""
+    """The latest test forecasts of one series, laid end to end."""
     segment = next(s for s in test.plan.series.segments if s.start <= test.origins[-1] < s.stop)
     horizon, places, free = test.plan.horizon, [], segment.start
     for place in np.flatnonzero((test.origins >= segment.start) & (test.origins < segment.stop)):

@@ -24,7 +24,7 @@ class Calibration(NamedTuple):
 
 
 def calibrate(errors: np.ndarray, spread: np.ndarray) -> Calibration:
-    """`errors` [origin, step] come from rows that the model was not fitted on, with NaN where there was no truth."""
+    """`errors` [origin, step] come from rows that the model was not fitted on; NaN marks a gap."""
     sizes = np.abs(errors) / spread[:, None]
     # Capped, so that a spike cannot set one step's width.
     capped = np.minimum(sizes, 3 * np.nanquantile(sizes, 0.95))

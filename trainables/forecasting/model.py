@@ -53,7 +53,8 @@ class Forecaster(Model):
     def forecast(self, series: Series, origins: np.ndarray, horizon: int, level: float) -> np.ndarray:
         if horizon > self.horizon:
             raise InputError(
-                f"This model forecasts {self.horizon} steps ahead, not {horizon}. Search with --horizon {horizon}."
+                f"This model forecasts {self.horizon} steps ahead, not {horizon}. "
+                f"Search with --horizon {horizon}."
             )
         return self.forecast_rows(Rows.of(series, self.ids), origins, level)[..., :horizon]
 

@@ -85,13 +85,13 @@ class Plan:
         if len(training) < FEWEST_WINDOWS:
             readings = timeline.describe(None, self.folds[0].fit_until)["readings"]
             raise InputError(
-                f"The {readings} training readings hold {len(training)} windows of {lookback} rows, and at least "
-                f"{FEWEST_WINDOWS} are needed. Give more rows or a shorter --lookback."
+                f"The {readings} training readings hold {len(training)} windows of {lookback} rows, and "
+                f"at least {FEWEST_WINDOWS} are needed. Give more rows or a shorter --lookback."
             )
         for stage in (*self.folds, timeline.test):
             if not len(timeline.origins(*stage, self.history, 1)):
                 span = timeline.describe(*stage)
                 raise InputError(
-                    f"From {span['start']} to {span['end']}, no reading follows another within {self.horizon} "
-                    "steps, so nothing can be scored there. Give a longer --step or --horizon."
+                    f"From {span['start']} to {span['end']}, no reading follows another within "
+                    f"{self.horizon} steps, so nothing can be scored. Give a longer --step or --horizon."
                 )

@@ -1,7 +1,8 @@
-"""Which rows fit a model and which score it. Every cut is a point in time, the same for all series of a file."""
+"""Which rows fit a model and which score it. A cut is a point in time, the same for every series."""
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,9 +75,10 @@ class Timeline:
         self._read_at = np.sort(self.ticks[np.isfinite(series.values[:, 0])])
         readings, needed = len(np.unique(self._read_at)), max(FEWEST_READINGS, 4 * horizon)
         if readings < needed:
+            remedy = " or a shorter --horizon" if readings >= FEWEST_READINGS else ""
             raise InputError(
                 f"{series.layout.target!r} has readings at {readings} times, and a search with a horizon of "
-                f"{horizon} needs {needed}. Give more rows{' or a shorter --horizon' * (readings >= FEWEST_READINGS)}."
+                f"{horizon} needs {needed}. Give more rows{remedy}."
             )
         self.test = Stage(self._cut(TEST_FROM), END)
         self.final = Stage(END, END)
@@ -84,16 +86,14 @@ class Timeline:
     def folds(self, count: int) -> list[Stage]:
         """One validates on the last fifth of the rows before the test. Several share the last two fifths."""
         shares = np.linspace(0.8 if count == 1 else 0.6, 1, count + 1) * TEST_FROM
-        return [
-            Stage(self._cut(start), self._cut(stop)) for start, stop in zip(shares, shares[1:], strict=False)
-        ]
+        return [Stage(self._cut(start), self._cut(stop)) for start, stop in pairwise(shares)]
 
     def rows(self, until: int) -> Rows:
         """With everything from `until` on blanked, so that nothing can depend on it."""
         return self._rows._replace(values=np.where(self.ticks[:, None] < until, self._rows.values, np.nan))
 
     def origins(self, since: int | None, until: int, history: int, most: int) -> np.ndarray:
-        """Evenly spread readings, in time order, that have `history` rows and a truth between the two times."""
+        """Evenly spread readings, in time order, with `history` rows and a truth between the two times."""
         observed = np.isfinite(self._rows.values[:, 0]) & (self.ticks < until)
         seen, rows = np.cumsum(observed), np.arange(len(observed))
         usable = observed & (self._rows.age >= history - 1)
