@@ -59,6 +59,7 @@ def written(times, form):
         (HOURS, "Date;Time", lambda t: f"{t:%Y-%m-%d}" * (t.hour == 0 or t == HOURS[0]) + f";{t:%H:%M}"),
         (HOURS + pd.Timedelta("30min"), "Date;Time", "%Y-%m-%d;%H.%M"),
         (HOURS, "Date;Time", lambda t: f"{t:%m/%d/%y;%I:%M} {'ap'[t.hour > 11]}"),
+        (HOURS + pd.Timedelta("30min"), "Date;Time", "%Y-%m-%d;%H.%M.%S"),
         (DAYS, "Date", "%d%m%Y"),
         (DAYS, "Date", "%y%m%d"),
         (HOURS, "Year;DOY;HHMM", "%Y;%j;%H%M"),

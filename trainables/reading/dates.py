@@ -203,7 +203,7 @@ def from_parts(year: np.ndarray, month: np.ndarray | float, day: np.ndarray | fl
 
 
 def later_by(ticks: np.ndarray, microseconds: np.ndarray) -> np.ndarray:
-    valid = (ticks != NO_TIME) & np.isfinite(microseconds)
+    valid = (ticks != NO_TIME) & (np.abs(microseconds) < 1e17)
     return np.where(valid, ticks + np.rint(np.where(valid, microseconds, 0)).astype(np.int64), NO_TIME)
 
 

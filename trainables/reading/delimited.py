@@ -37,7 +37,6 @@ def read_delimited(data: bytes) -> Table:
     if len(data) < _HEAD_BYTES and len(lines) <= 3:
         # Arrow cannot read a single row that has no line end.
         data += b"\n"
-    limits.check_shape(line_count - HEAD_ROWS, 1)
     texts = [line.decode() for line in lines]
     separator = _find_separator(texts)
     starts, rows, header = _read_head(texts, separator)

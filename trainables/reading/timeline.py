@@ -76,7 +76,7 @@ def find_timeline(
 
 def _number(text: str) -> float | None:
     found = spelling(text)
-    return found.value(".") if found and not found.unit else None
+    return found.value(".") if found and not found.unit and abs(found.value(".")) < 1e20 else None
 
 
 def _stored_times(cells: Cells) -> Times:
@@ -130,6 +130,8 @@ class _Finder:
         ]
         if not found:
             return None
+        # A clock such as 01.30.00 can pass for a date, but a whole column of them cannot.
+        found = [name for name in found if not self.is_dotted_clock(name)] or found
         name = found[0]
         if len(found) > 1:
             # The first that tells the rows apart: not the day of export, nor a sparse log of events.
@@ -145,6 +147,12 @@ class _Finder:
             columns[name], self.order, self.stated_order(name), clock_elsewhere=elsewhere
         )
         return self.with_clock((name,), times)
+
+    def is_dotted_clock(self, name: str) -> bool:
+        if not is_text(self.table.columns[name]):
+            return False
+        texts = self.samples(name)
+        return sum(map(dates.is_clock, texts)) > sum(map(dates.is_date, texts))
 
     def stated_order(self, name: str) -> DateOrder | None:
         """The order that a name or a unit such as MM/DD/YYYY spells out."""
@@ -278,7 +286,7 @@ class _Finder:
             if len(self.sampled_numbers(name)) and (self.insist or re.match(r"(elapsed )?time$", bare(name))):
                 elapsed = self.numbers(name)
                 ticks = dates.later_by(np.zeros(len(elapsed), np.int64), elapsed * SECOND)
-                if np.nanmax(np.abs(elapsed)) < 1e12 and (self.insist or _is_steady(ticks[ticks != NO_TIME])):
+                if self.insist or _is_steady(ticks[ticks != NO_TIME]):
                     return Timeline((name,), Times(ticks, "elapsed time"), dated=False)
         return None
 
@@ -322,9 +330,7 @@ def _numeric_times(values: np.ndarray, numbers: np.ndarray, named: bool) -> Time
     zero = np.zeros(len(values), np.int64)
     for power, unit in enumerate(("seconds", "milliseconds", "microseconds", "nanoseconds")):
         if _UNIX_RANGE[0] <= middle / 1000**power < _UNIX_RANGE[1]:
-            microseconds = values * (SECOND / 1000**power)
-            plausible = np.where(np.abs(microseconds) < 1e17, microseconds, np.nan)
-            return Times(dates.later_by(zero, plausible), f"Unix {unit} (UTC)")
+            return Times(dates.later_by(zero, values * (SECOND / 1000**power)), f"Unix {unit} (UTC)")
     # Elapsed seconds pass through the next two ranges too, but start near zero.
     if 1000 <= np.quantile(numbers, 0.05) <= middle < 2200 and (named or (whole and middle > 1700)):
         year, share = np.divmod(values, 1)
@@ -335,7 +341,7 @@ def _numeric_times(values: np.ndarray, numbers: np.ndarray, named: bool) -> Time
         length = dates.from_parts(year + 1, 1, 1) - start
         return Times(dates.later_by(start, np.rint(share * length / SECOND) * SECOND), "decimal years")
     if named and 10_000 <= np.quantile(numbers, 0.05) <= middle < 73_000:
-        days = np.where(np.abs(values) < 1e6, values, np.nan) - _SPREADSHEET_DAYS_TO_1970
+        days = values - _SPREADSHEET_DAYS_TO_1970
         return Times(dates.later_by(zero, np.rint(days * 86400) * SECOND), "spreadsheet days")
     return None
 
