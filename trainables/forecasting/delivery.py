@@ -29,7 +29,9 @@ def deliver(trainer: Trainer, task_id: str, order: Deliver) -> Outcome:
     name, shares = "network", trainer.folds[-1].design.shares
     if not plan.paper:
         readings = timeline.describe(plan.folds[0].fit_until, plan.folds[-1].score_until)["readings"]
-        name, shares = choose_shares(terms, outputs, trainer.truth, shares, readings / (1 + plan.horizon / 2))
+        name, shares = choose_shares(
+            terms, outputs, trainer.calm_truth, shares, readings / (1 + plan.horizon / 2)
+        )
     validated = terms.forecast(outputs, shares)
 
     def refitted(rows: str) -> list[Member]:
@@ -75,7 +77,7 @@ def deliver(trainer: Trainer, task_id: str, order: Deliver) -> Outcome:
             "test": float(np.mean((np.abs(errors) <= half_width)[np.isfinite(errors)])),
         },
         "rows": _rows(trainer, test, final),
-        "spikes": test.spikes,
+        "spikes": int(test.spikes.sum()),
         "importance": permutation_importance(scored, test, order.seed),
     }
     charts = {

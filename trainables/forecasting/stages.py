@@ -72,12 +72,10 @@ class FittedStage:
         }
 
     @cached_property
-    def spikes(self) -> int:
-        """How many readings, up to the end of the scored rows, were kept out of inputs and training."""
-        if self.plan.paper:
-            return 0
+    def spikes(self) -> np.ndarray:
+        """Which rows, up to the end of the scored ones, were kept out of inputs and training."""
         read = np.isfinite(self.timeline.rows(self.stage.score_until).values[:, 0])
-        return int(np.sum(read & np.isnan(self._cleaned.target.numpy()[: len(read)])))
+        return read & (not self.plan.paper and np.isnan(self._cleaned.target.numpy()[: len(read)]))
 
     @cached_property
     def _cleaned(self) -> Any:

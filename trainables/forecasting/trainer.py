@@ -47,6 +47,13 @@ class Trainer:
         return np.concatenate([fold.truth for fold in self.folds])
 
     @cached_property
+    def calm_truth(self) -> np.ndarray:
+        """Without spikes. Choices rest on this, since one spike would outweigh any real difference."""
+        spikes = np.concatenate([self.timeline.ahead(fold.spikes, fold.origins) for fold in self.folds])
+        calm = np.where(spikes == 1, np.nan, self.truth)
+        return calm if np.isfinite(calm).any() else self.truth
+
+    @cached_property
     def terms(self) -> Terms:
         return Terms(*map(np.concatenate, zip(*(fold.terms for fold in self.folds), strict=True)))
 
@@ -153,7 +160,7 @@ class Trainer:
         forecast = self.terms.forecast(outputs, design.shares)
         if not (np.isfinite(forecast).all() and np.isfinite(curve).all()):
             return Outcome(task.id, seconds=seconds)
-        validation = scores(self.truth, forecast)
+        loss = float(np.nanmean((self.calm_truth - forecast) ** 2))
         shown = np.unique(np.linspace(0, len(curve) - 1, CURVE_POINTS).round().astype(int))
         details = {
             "seed": task.payload.seed,
@@ -170,10 +177,10 @@ class Trainer:
         header = {
             "epochs": epochs,
             "members": [member.describe() for member in members],
-            "validation": validation,
+            "validation": scores(self.truth, forecast),
             "baselines": self.baselines,
             "setup_seconds": self._setup_seconds,
         }
         arrays = {f"state{index}": member.state for index, member in enumerate(members)}
         arrays |= {"outputs": outputs, "model": np.frombuffer(model.to_bytes(), np.uint8)}
-        return Outcome(task.id, validation["mse"], None, seconds, details, pack(header, arrays))
+        return Outcome(task.id, loss, None, seconds, details, pack(header, arrays))
