@@ -62,7 +62,8 @@ class Search(Evolving):
         return {SERIES_FILE: series.to_bytes()}
 
     def space(self) -> dict[str, Any]:
-        space = self.plan.space() | ({"lookback": self.spec.lookback} if self.spec.lookback else {})
+        space: dict[str, Any] = self.plan.space()
+        space |= {"lookback": self.spec.lookback} if self.spec.lookback else {}
         for name, entry in self.spec.space.items():
             # A narrowed range keeps its scale, where it can.
             keeps_log = is_range(entry) and entry["low"] > 0 and is_range(space.get(name))

@@ -55,6 +55,6 @@ def _verdict(result: dict[str, Any]) -> str:
     else:
         comparison = f"loses to {rival}: its MSE is {ours:.3g} against {theirs:.3g}"
     verdict = f"On the {part} rows the model {comparison}."
-    if (delivered := result.get("forecaster")) in result["baselines"]:
+    if (delivered := result.get("forecaster", "")) in result["baselines"]:
         return f"No network beat {_spoken(delivered)} on the validation rows, so that is the model. {verdict}"
     return verdict

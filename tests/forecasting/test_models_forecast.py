@@ -80,7 +80,7 @@ import json, sys
 sys.modules["evotune"] = None
 import tensorflow as tf
 for folder, inputs in json.load(sys.stdin):
-    tensors = {name: tf.constant(v, tf.string if name == "series" else tf.float64) for name, v in inputs.items()}
+    tensors = {k: tf.constant(v, tf.string if k == "series" else tf.float64) for k, v in inputs.items()}
     result = tf.saved_model.load(folder).signatures["serving_default"](**tensors)
     print(json.dumps({name: values.numpy().tolist() for name, values in result.items()}))
 """

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from ..engine import Stack
 from ..errors import InputError
@@ -137,7 +138,7 @@ class Forecaster(Model):
             if name.startswith("design/")
         }
         design = DESIGNS[header["design"]](
-            Rhythm.from_json(header["rhythm"]), header["known"], header["history"], own
+            TypeAdapter(Rhythm).validate_python(header["rhythm"]), header["known"], header["history"], own
         )
         members = [
             Member.restore(about, arrays[f"member/{index}"]) for index, about in enumerate(header["members"])

@@ -1,7 +1,7 @@
 """How far back to look and in what detail, from a series' step, length and season."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -60,11 +60,6 @@ class Rhythm:
             tuple(filter(None, profiles)) if season > 1 else (),
             tuple(periods),
         )
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        lists = {name: tuple(fields[name]) for name in ("edges", "periods")}
-        return cls(**fields | lists | {"profiles": tuple(map(tuple, fields["profiles"]))})
 
     @property
     def lookback(self) -> int:

@@ -74,7 +74,7 @@ class Trainer:
         began = time.perf_counter()
         parents = [unpack(task.payload.parent) if task.payload.parent else None for task in tasks]
         done = [parent[0]["epochs"] if parent else 0 for parent in parents]
-        trained, outputs = [], []
+        trained, outputs, curves = [], [], []
         for index, fold in enumerate(self.folds):
             starts = [p and Member.restore(p[0]["members"][index], p[1][f"state{index}"]) for p in parents]
             members, curves = self._train(fold, tasks, starts, done)
