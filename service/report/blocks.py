@@ -1,0 +1,135 @@
+"""What a page is made of. Everything here is plain text, which the template escapes, except a chart's SVG."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from markupsafe import Markup
+
+MOST_ROWS = 100
+_LONGEST_TEXT = 600
+
+
+@dataclass(frozen=True)
+class Text:
+    kind: ClassVar = "text"
+    text: str
+    style: Literal["plain", "lead", "note"] = "plain"
+
+
+@dataclass(frozen=True)
+class Points:
+    kind: ClassVar = "points"
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Headline figures, each a value and what it is."""
+
+    kind: ClassVar = "tiles"
+    tiles: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar = "table"
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    note: str = ""
+    # The place of the row that stands out.
+    chosen: int | None = None
+    # Whether it shares its line with a chart, and whether it starts closed.
+    half: bool = False
+    folded: bool = False
+
+    def spelled_columns(self) -> list[tuple[bool, list[str]]]:
+        """For each column of the rows that are shown: whether it holds figures, and its cells."""
+        return [
+            (all(isinstance(value, int | float | Figures | None) for value in column), _aligned(column))
+            for column in zip(*self.rows[:MOST_ROWS], strict=True)
+        ]
+
+
+class Figures(str):
+    """Numbers that are already spelled, such as a percentage."""
+
+
+class Key(NamedTuple):
+    """One entry of a legend."""
+
+    label: str
+    colour: str
+    shape: str
+
+
+Size = Literal["quarter", "half", "full"]
+
+
+@dataclass(frozen=True)
+class Chart:
+    kind: ClassVar = "chart"
+    title: str
+    note: str
+    size: Size
+    legend: Sequence[Key]
+    # A full-width chart is drawn a second time for phones, where its text would shrink too far.
+    drawings: Sequence[Markup]
+
+
+Block = Text | Points | Tiles | Table | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    """A section with no blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+def spelled(value: Any) -> str:
+    """Any value from a run, for people to read."""
+    if value is None:
+        return "–"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shortened(text, _LONGEST_TEXT)
+
+
+def _aligned(column: Sequence[Any]) -> list[str]:
+    """Floats of a like size get the same decimals, so that they compare at a glance."""
+    sizes = [abs(value) for value in column if isinstance(value, float) and value]
+    if not (sizes and 1e-3 <= min(sizes) <= max(sizes) < min(1e10, 1000 * min(sizes))):
+        return list(map(spelled, column))
+    decimals = max(0, 3 - math.floor(math.log10(max(sizes))), 2 - math.floor(math.log10(min(sizes))))
+    return [f"{value:,.{decimals}f}" if isinstance(value, float) else spelled(value) for value in column]
+
+
+def shortened(text: str, length: int) -> str:
+    """Without its middle, since long names and tracebacks mostly differ at their ends."""
+    half = (length - 1) // 2
+    return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
+
+
+def percent(share: float | None) -> Figures | None:
+    return None if share is None else Figures(f"{share:.0%}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spoken(name: str) -> str:
+    """One of evotune's own keys as words. Never for a user's name."""
+    return name.replace("_", " ")
+
+
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit and unit not in name else name
