@@ -1,6 +1,7 @@
 """From the lines under a header to columns of cells."""
 
 import csv
+import io
 import re
 from typing import Any
 
@@ -24,7 +25,7 @@ def _spaces_to_tabs(text: str, separator: str) -> str:
 def split(line: str, separator: str) -> list[str]:
     if separator.startswith(" "):
         line, separator = _spaces_to_tabs(line, separator), "\t"
-    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", line)
+    lines = io.StringIO(line, newline="")
     return [tidy(cell) for cell in next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])]
 
 

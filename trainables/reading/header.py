@@ -83,6 +83,8 @@ class _Shape:
         return self.fits(row) or blank or kinds.count("number") >= max(1, kinds.count("text"))
 
     def is_heading(self, row: Row) -> bool:
+        if self.key >= len(row) or row[self.key][:1].isdigit():
+            return False
         cells = [row[at] for at in self.used if at < len(row)]
         return len(cells) == len(self.used) > 1 and all(kind_of(cell) == "text" for cell in cells)
 
@@ -146,17 +148,22 @@ def find_header(rows: Sequence[Row]) -> Header | None:
 
 def _start_of_data(rows: Sequence[Row], filled: list[int], shape: _Shape) -> int | None:
     """The first run of data rows, past any small tables of the preamble, such as a log of events."""
-    fits = [shape.fits(rows[at]) for at in filled]
-    first = next((n for n in range(len(fits)) if all(fits[n : n + 3])), None)
-    if first is None:
-        return filled[fits.index(True)] if any(fits) else None
-    blocks, seen = [[]], {tuple(rows[at]) for at in filled[:first]}
-    for at, fit in zip(filled[first:], fits[first:], strict=True):
-        if fit:
-            blocks[-1].append(at)
-        elif tuple(rows[at]) not in seen and shape.is_heading(rows[at]):
+
+    def first_run(among: list[int]) -> int | None:
+        starts = (n for n in range(len(among)) if all(shape.fits(rows[at]) for at in among[n : n + 3]))
+        return next((among[n] for n in starts), None)
+
+    if (first := first_run(filled)) is None:
+        return next((at for at in filled if shape.fits(rows[at])), None)
+    blocks, seen = [[]], {tuple(rows[at]) for at in filled if at < first}
+    for at in filled[filled.index(first) :]:
+        if shape.is_heading(rows[at]) and tuple(rows[at]) not in seen:
             blocks.append([])
-    return next(block[0] for block in blocks if len(block) >= max(map(len, blocks)) / 4)
+        else:
+            blocks[-1].append(at)
+    large = max(map(len, blocks)) / 4
+    starts = (first_run(block) for block in blocks if len(block) >= large)
+    return next((start for start in starts if start is not None), first)
 
 
 def _could_name(row: Row, shape: _Shape) -> bool:
