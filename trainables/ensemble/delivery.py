@@ -1,0 +1,91 @@
+"""The closing step: the chosen filter meets the test rows, and the kept members become the model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..archive import unpack
+from ..members import Member
+from ..metrics import scores
+from ..work import Outcome, Task
+from .complexity import MEASURES, measure
+from .filters import Filter
+from .interpolation import Setting, interpolate
+from .legs import lags_of
+from .model import EnsembleModel
+from .plan import Plan
+from .scaling import filled, seasonal_naive
+
+if TYPE_CHECKING:
+    from .workload import EnsembleWorkload
+
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_MEMBERS_SHOWN = 30
+_POINTS_SHOWN = (0, *range(1, 18, 2))
+_ROWS_INTERPOLATED = 100
+
+
+def deliver(workload: "EnsembleWorkload", task: Task) -> Outcome:
+    """The task's config is the choice, and its payload the artifacts of that setting's living members."""
+    series, plan, choice = workload.series, workload.plan, task.config
+    target, chosen = series.values[:, 0], Filter(tuple(choice["measures"]), choice["share"])
+    stored = [unpack(artifact) for artifact in task.payload]
+    held_out, test, distances = (
+        np.stack([arrays[name] for _, arrays in stored]) for name in ("held_out", "test", "distances")
+    )
+    kept_first, kept = chosen.keep(distances[:, 0]), chosen.keep(distances[:, 1])
+    truth, rivals = target[plan.train :], baselines(filled(target[: plan.train]), plan)
+    bands = np.quantile(test[kept], _QUANTILES, axis=0)
+    result = {
+        "kept": len(kept),
+        "validation": scores(target[plan.fit : plan.train], held_out[kept_first].mean(axis=0)),
+        "test": scores(truth, test[kept].mean(axis=0)),
+        "unfiltered": scores(truth, test.mean(axis=0)),
+        "baselines": {name: scores(truth, forecast) for name, forecast in rivals.items()},
+        "coverage": float(((bands[0] <= truth) & (truth <= bands[-1]))[np.isfinite(truth)].mean()),
+    }
+    leg = workload.legs(choice["interpolation"])[1]
+    figures = {
+        "forecast": {"filtered": test[kept].mean(axis=0), "unfiltered": test.mean(axis=0), **rivals},
+        "fan": {
+            "quantiles": _QUANTILES,
+            "kept": _fan(test[kept]),
+            "all": _fan(test),
+            "left_out": _fan(np.delete(test, kept, axis=0)) if len(kept) < len(test) else None,
+        },
+        "complexity": complexity_curves(leg.points[:: leg.density][-_ROWS_INTERPOLATED:], workload.seed),
+    }
+    members = [Member.restore(stored[index][0], stored[index][1]["weights"]) for index in kept]
+    lags = lags_of(plan, Setting.parse(choice["interpolation"]))
+    model = EnsembleModel(
+        series.layout, series.segments[0].id, plan.block, leg.scaling, lags, leg.bend, members
+    )
+    return Outcome(task.id, details={"result": result, "figures": figures}, artifact=model.to_bytes())
+
+
+def baselines(known: np.ndarray, plan: Plan) -> dict[str, np.ndarray]:
+    """Forecasts of all the test rows from the training rows."""
+    horizon = plan.rows - plan.train
+    forecasts = {
+        "persistence": np.full(horizon, known[-1]),
+        "seasonal_naive": np.resize(known[-plan.season :], horizon),
+        "seasonal_naive_detrended": seasonal_naive(known, plan.season, horizon, divide=False),
+    }
+    if plan.divide:
+        forecasts["seasonal_naive_divided"] = seasonal_naive(known, plan.season, horizon, divide=True)
+    return forecasts
+
+
+def complexity_curves(unit: np.ndarray, seed: int) -> dict[str, Any]:
+    """Each measure against the number of interpolated points, by method."""
+    curves: dict[str, Any] = {"points": _POINTS_SHOWN, "rows": len(unit)}
+    for method in ("linear", "fractal"):
+        refined = (interpolate(unit, Setting(method, n), np.random.default_rng(seed)) for n in _POINTS_SHOWN)
+        curves[method] = dict(zip(MEASURES, np.transpose([measure(each) for each in refined]), strict=True))
+    return curves
+
+
+def _fan(forecasts: np.ndarray) -> dict[str, np.ndarray]:
+    # Members are numbered at random, so the first are a fair sample.
+    bands = np.quantile(forecasts, _QUANTILES, axis=0)
+    return {"bands": bands.astype(np.float32), "members": forecasts[:_MEMBERS_SHOWN].astype(np.float32)}

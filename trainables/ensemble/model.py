@@ -1,0 +1,170 @@
+"""The delivered ensemble."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ..engine import Stack
+from ..errors import InputError
+from ..members import Member
+from ..model import Model
+from ..series import Layout, Segment, Series
+from ..tensors import Tensor, tf
+from .interpolation import refine
+from .rollout import Lagged, roll, rollout_program
+from .scaling import Scaling, filled
+
+MOST_HORIZON = 10_000
+# The most values in the members' paths at one time, and the most origins among them.
+_MOST_VALUES = 2**24
+_ORIGINS_A_CALL = 32
+
+
+class EnsembleModel(Model):
+    """The mean of the kept members, each fed its own forecasts. The bounds are quantiles of the members.
+
+    The trend keeps its slope and moves to the history's recent level, so a history may end at any time.
+    """
+
+    kind = "ensemble"
+
+    def __init__(
+        self,
+        layout: Layout,
+        series_id: str | None,
+        horizon: int,
+        scaling: Scaling,
+        lags: np.ndarray,
+        bend: np.ndarray,
+        members: Sequence[Member],
+    ) -> None:
+        self.layout, self.series_id, self.horizon = layout, series_id, horizon
+        self.scaling, self.lags, self.bend, self.members = scaling, lags, bend, list(members)
+        self.least_rows, self._density = bend.shape
+        self._start = (self.least_rows - 1) * self._density
+
+    def forecast(self, series: Series, origins: np.ndarray, horizon: int, level: float) -> np.ndarray:
+        if horizon > MOST_HORIZON:
+            raise InputError(f"An ensemble forecasts {MOST_HORIZON:,} steps at most, not {horizon:,}.")
+        # An origin is a reading, so every gap before it is bridged from rows up to it.
+        values = filled(series.values[:, 0])
+        # Rounded up, so that few shapes need compiling.
+        room = 1 << (max(horizon, 16) * self._density - 1).bit_length()
+        fitting = _MOST_VALUES // ((self._start + room) * len(self.members))
+        size = 1 if len(origins) == 1 else int(np.clip(fitting, 1, _ORIGINS_A_CALL))
+        parts = []
+        for start in range(0, len(origins), size):
+            rows = np.resize(origins[start : start + size], size)[:, None] + np.arange(1 - self.least_rows, 1)
+            paths = self._paths(tf.constant(values[rows]), tf.constant(horizon), room, _compiled_roll)
+            parts.append(_mean_and_bounds(paths, tf.constant(level, tf.float64)))
+        return np.concatenate(parts, axis=1)[:, : len(origins)]
+
+    def export(self, folder: Path) -> None:
+        def forecast(history: Tensor, horizon: Tensor, level: Tensor) -> dict[str, Tensor]:
+            window = _latest_bridged(history, self.least_rows)[None]
+            paths = self._paths(window, horizon, horizon * self._density, roll)
+            mean, lower, upper = tf.unstack(_mean_and_bounds(paths, level)[:, 0])
+            return {"forecast": mean, "lower": lower, "upper": upper, "members": paths[:, 0]}
+
+        self._stacks  # noqa: B018  They are built eagerly, not while tracing.
+        module = tf.Module()
+        signature = [
+            tf.TensorSpec([None], tf.float64),
+            tf.TensorSpec([], tf.int32),
+            tf.TensorSpec([], tf.float64),
+        ]
+        module.forecast = tf.function(forecast, input_signature=signature, autograph=False)
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, str(folder), signatures=module.forecast, options=options)
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        header = {
+            "series_id": self.series_id,
+            "horizon": self.horizon,
+            "scaling": asdict(self.scaling),
+            "members": [member.describe() for member in self.members],
+        }
+        weights = {f"member{number}": member.weights for number, member in enumerate(self.members)}
+        return header, {"lags": self.lags, "bend": self.bend, **weights}
+
+    @classmethod
+    def from_parts(cls, layout: Layout, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        members = [Member.restore(each, arrays[f"member{n}"]) for n, each in enumerate(header["members"])]
+        scaling = Scaling(**header["scaling"])
+        return cls(
+            layout, header["series_id"], header["horizon"], scaling, arrays["lags"], arrays["bend"], members
+        )
+
+    def _origins(self, series: Series, segment: Segment) -> np.ndarray:
+        if segment.id != self.series_id:
+            raise InputError(
+                f"This ensemble learnt the series {self.series_id!r}, and the history holds {segment.id!r}. "
+                f"Give it the rows of {self.series_id!r} alone."
+            )
+        return super()._origins(series, segment)
+
+    @cached_property
+    def _stacks(self) -> list[Stack]:
+        def depth(member: Member) -> int:
+            return len(member.network.units)
+
+        stacks = []
+        for _, group in groupby(sorted(self.members, key=depth), depth):
+            members = list(group)
+            widths = tuple(map(max, zip(*(member.network.units for member in members), strict=True)))
+            stacks.append(Stack(members, replace(members[0].network, units=widths), Lagged()))
+        return stacks
+
+    def _paths(self, windows: Tensor, horizon: Tensor, room: Any, rolled: Callable[..., Tensor]) -> Tensor:
+        """Every member's forecast [member, origin, step] from the latest rows [origin, row]."""
+        scaling, start, lags = self.scaling, self._start, tf.constant(self.lags)
+        level = tf.reduce_mean(windows[:, 1:], axis=1, keepdims=True)
+        unit = scaling.to_unit(windows, scaling.line(np.arange(1.0 - self.least_rows, 1), level))
+        recent = tf.cast(tf.reshape(refine(unit, self.bend), [len(windows), start]), tf.float32)
+        blank = tf.pad(tf.transpose(recent)[:, None], [[0, room], [0, 0], [0, 0]])
+        stop, ahead = start + horizon * self._density, []
+        for stack in self._stacks:
+            own = tf.ensure_shape(tf.tile(blank, [1, stack.size, 1]), [None, stack.size, len(windows)])
+            own = rolled(
+                stack.envelope, stack.state.average, stack.settings.first, lags, own, tf.constant(start), stop
+            )
+            ahead.append(own[start + self._density - 1 : stop : self._density])
+        units = tf.cast(tf.transpose(tf.concat(ahead, axis=1), [1, 2, 0]), tf.float64)
+        return scaling.from_unit(units, scaling.line(tf.cast(tf.range(1, horizon + 1), tf.float64), level))
+
+
+def _compiled_roll(network: Any, *inputs: Tensor) -> Tensor:
+    return rollout_program(network)(*inputs)
+
+
+def _mean_and_bounds(paths: Tensor, level: Tensor) -> Tensor:
+    """[3, origin, step]. A few far members can pull the mean past a quantile, which then gives way."""
+    ordered, mean, last = tf.sort(paths, axis=0), tf.reduce_mean(paths, axis=0), paths.shape[0] - 1
+
+    def quantile(share: Tensor) -> Tensor:
+        nearness = tf.nn.relu(1 - tf.abs(np.arange(last + 1.0) - share * last))
+        return tf.tensordot(nearness, ordered, 1)
+
+    return tf.stack(
+        [mean, tf.minimum(quantile((1 - level) / 2), mean), tf.maximum(quantile((1 + level) / 2), mean)]
+    )
+
+
+def _latest_bridged(history: Tensor, rows: int) -> Tensor:
+    """`filled` for an exported graph: the `rows` up to the last reading."""
+    readings = tf.where(tf.math.is_finite(history))[:, 0]
+    span = tf.reduce_max(tf.concat([readings - readings[:1], [-1]], axis=0)) + 1
+    enough = tf.debugging.assert_greater_equal(span, np.int64(rows), f"The history needs {rows} rows.")
+    with tf.control_dependencies([enough]):
+        wanted = readings[-1] + np.arange(1 - rows, 1)
+    before = tf.gather(readings, tf.searchsorted(readings, wanted, side="right") - 1)
+    after = tf.gather(readings, tf.searchsorted(readings, wanted, side="left"))
+    along = (wanted - before) / tf.maximum(after - before, 1)
+    return tf.ensure_shape(
+        tf.gather(history, before) * (1 - along) + tf.gather(history, after) * along, [rows]
+    )

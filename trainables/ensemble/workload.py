@@ -1,0 +1,110 @@
+"""An ensemble's work on a worker. The driver builds it, so TensorFlow is imported only once it runs."""
+
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..archive import pack
+from ..series import Series
+from ..work import Outcome, Task, Workload
+from .draws import Ranges, batches_of, network_of, untrained
+from .interpolation import Setting
+from .legs import MOST_MEASURED, Leg, lags_of
+from .plan import Plan
+
+if TYPE_CHECKING:
+    from .training import Course, Trained
+
+DELIVERY = "delivery"
+# A forecast this many training ranges high has diverged.
+_WILD = 100
+# Stacks grow by this many places, so that those of about one size share a program.
+_PLACES = 16
+
+
+class EnsembleWorkload(Workload):
+    """A member's task has its config, and the payload True if it is to share a stack, as suits a GPU.
+
+    On a CPU a stack of one is as fast, and never waits for a member with more epochs.
+    """
+
+    def __init__(
+        self, series: Series, plan: Plan, ranges: Ranges, settings: Sequence[str], seed: int
+    ) -> None:
+        self.series, self.plan, self.ranges, self.seed = series, plan, ranges, seed
+        self.densest = max(map(Setting.parse, settings), key=lambda setting: setting.points)
+        self._legs: dict[str, tuple[Leg, Leg]] = {}
+
+    def run(self, tasks: Sequence[Task]) -> list[Outcome]:
+        if tasks[0].id == DELIVERY:
+            from .delivery import deliver
+
+            return [deliver(self, tasks[0])]
+        if not tasks[0].payload:
+            return [outcome for task in tasks for outcome in self._train([task], 1)]
+        groups = [list(group) for _, group in groupby(sorted(tasks, key=_kin), _kin)]
+        return [o for group in groups for o in self._train(group, -(-len(group) // _PLACES) * _PLACES)]
+
+    def legs(self, interpolation: str) -> tuple[Leg, Leg]:
+        if interpolation not in self._legs:
+            plan, target, setting = self.plan, self.series.values[:, 0], Setting.parse(interpolation)
+            self._legs[interpolation] = (
+                Leg.of(target[: plan.fit], plan.train - plan.fit, plan, setting, self.seed),
+                Leg.of(target[: plan.train], plan.rows - plan.train, plan, setting, self.seed),
+            )
+        return self._legs[interpolation]
+
+    @property
+    def capacity(self) -> int:
+        """Points enough for the training rows, and for a forecast with the rows that it starts from."""
+        plan = self.plan
+        ahead = max(plan.rows - plan.train, plan.train - plan.fit, min(plan.train, MOST_MEASURED))
+        return max(plan.train, plan.reach + ahead) * self.densest.density
+
+    def envelope(self, layers: int) -> Any:
+        """One for each depth: compiling another would cost more than narrower layers save."""
+        inputs = lags_of(self.plan, self.densest).shape[1]
+        return network_of(self.plan, inputs, (self.ranges.units[1],) * layers)
+
+    def _course(self, interpolation: str, layers: int) -> "Course":
+        from .training import Course
+
+        lags = lags_of(self.plan, Setting.parse(interpolation))
+        return Course(self.legs(interpolation), lags, self.envelope(layers), self.capacity)
+
+    def _train(self, tasks: Sequence[Task], size: int) -> list[Outcome]:
+        began, course = time.perf_counter(), self._course(*_kin(tasks[0]))
+        members = [untrained(task.config, self.plan) for task in tasks]
+        trained = course.take(members, [batches_of(task.config, course.legs) for task in tasks], size)
+        seconds = (time.perf_counter() - began) / len(tasks)
+        return [
+            self._outcome(task, one, course.legs, seconds) for task, one in zip(tasks, trained, strict=True)
+        ]
+
+    def _outcome(self, task: Task, trained: "Trained", legs: tuple[Leg, Leg], seconds: float) -> Outcome:
+        pairs = list(zip(legs, trained.forecasts, strict=True))
+        if (
+            not all((unit < _WILD).all() for _, unit in pairs)
+            or not np.isfinite(trained.member.weights).all()
+        ):
+            return Outcome(task.id, seconds=seconds, details={"state": "diverged"})
+        held_out, test = (leg.in_target_units(unit) for leg, unit in pairs)
+        loss = float(np.nanmean((held_out - self.series.values[self.plan.fit : self.plan.train, 0]) ** 2))
+        if trained.stuck or not all(unit.any() for _, unit in pairs):
+            return Outcome(task.id, loss, seconds=seconds, details={"state": "dead"})
+        arrays = {
+            "weights": trained.member.weights,
+            "held_out": held_out,
+            "test": test,
+            # [leg, measure]
+            "distances": np.stack([leg.distances(unit) for leg, unit in pairs]),
+        }
+        artifact = pack(trained.member.describe(), arrays)
+        return Outcome(task.id, loss, seconds=seconds, details={"state": "alive"}, artifact=artifact)
+
+
+def _kin(task: Task) -> tuple[str, int]:
+    return task.config["interpolation"], task.config["layers"]
