@@ -85,9 +85,15 @@ class Body:
         if any(kind is None for kind in types):
             return None
         try:
-            return self._parse(types)
+            columns = self._parse(types)
         except pa.ArrowInvalid:
             return None
+        # In one piece, NumPy can use a column without a copy. One at a time keeps the peak low.
+        for at in range(len(columns)):
+            if not is_text(columns[at]):
+                columns[at] = columns[at].combine_chunks()
+                pa.default_memory_pool().release_unused()
+        return columns
 
     def _as_text(self) -> list[Cells]:
         irregular: dict[int, str] = {}

@@ -38,7 +38,7 @@ class Measurements:
         for code in (*codes, np.inf):
             found = np.isinf(values) if code == np.inf else is_code(values, [code])
             if count := np.count_nonzero(found):
-                values[found] = np.nan
+                column.values = np.where(found, np.nan, column.values)
                 column.notes.append(f"{name}: {code:.10g} taken as 'no reading' in {counted(count, 'row')}.")
         column.codes = tuple(codes)
         return column

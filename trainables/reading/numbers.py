@@ -124,9 +124,7 @@ class NumberReader:
         cells = self.table.columns[name]
         values = plain_numbers(cells)
         if values is not None and not (is_text(cells) and self._points_may_group(name, values)):
-            values = (
-                np.require(values, requirements="W") if len(values) == len(self.rows) else values[self.rows]
-            )
+            values = values if len(values) == len(self.rows) else values[self.rows]
             return Numbers(values, "point" if self.table.separator else None)
         return self._interpret(name)
 
