@@ -120,9 +120,7 @@ def main():
             flops / sum(trial["seconds"] for trial in evotune(folder, "trials", "warm")[1]) / 1e9,
             peak_gflops(),
         )
-        print(
-            f"\nWhile training: {rate:.0f} GFLOP/s a core, {rate / peak:.0%} of the {peak:.0f} of a large product."
-        )
+        print(f"\nWhile training: {rate:.0f} GFLOP/s a core, {rate / peak:.0%} of a peak of {peak:.0f}.")
         print(f"The arithmetic alone at that peak would take {flops / peak / 1e9 / os.cpu_count():.1f} s.")
     return None
 
