@@ -24,6 +24,7 @@ def private_home(tmp_path_factory):
                 patch.delenv(name)
         home = tmp_path_factory.mktemp("home")
         patch.setenv("EVOTUNE_HOME", str(home))
+        patch.setenv("EVOTUNE_CACHE", str(home / "cache"))
         patch.setenv("EVOTUNE_CPUS", "2")
         patch.setenv("EVOTUNE_GPUS", "0")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")

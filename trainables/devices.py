@@ -6,6 +6,8 @@ import os
 
 from threadpoolctl import threadpool_limits
 
+from . import program_cache
+
 # Set on a node whose GPUs exist only as Ray resources, to the megabytes that each should seem to have.
 # Trials are then placed and sized as on real ones, and train on the CPU. For tests of a cluster.
 LOGICAL_GPU_MB = "EVOTUNE_LOGICAL_GPU_MB"
@@ -48,6 +50,8 @@ def configure(cpus: int, gpu_share: float, tensorflow: bool) -> int | None:
 
     # Later flags win, so the user's own come last.
     os.environ["XLA_FLAGS"] = f"{_XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}".strip()
+    if not real_gpu:
+        program_cache.enable()
     # The import leaves many objects that live for ever, and every collection would walk over them.
     gc.disable()
     from .tensors import tf

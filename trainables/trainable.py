@@ -12,7 +12,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from . import devices
+from . import devices, program_cache
 from .work import Outcome, Task, Workload
 
 
@@ -59,6 +59,8 @@ def run_cohort(workload: Workload, tasks: Sequence[Task]) -> list[Outcome]:
         return workload.run(tasks)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
+        if program_cache.clear_if_suspect(error):
+            return run_cohort(workload, tasks)
         # By name, so that a workload without TensorFlow need not import it.
         too_large = isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError"
         if not too_large or len(tasks) == 1:

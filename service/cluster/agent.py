@@ -22,15 +22,22 @@ if TYPE_CHECKING:
 
 REQUEST = "EVOTUNE_REQUEST"
 PYTHON = "EVOTUNE_PYTHON"
-HOOK = "evotune.service.cluster.agent.name_python"
+HOOK = "evotune.service.cluster.agent.leave_directions"
+_CLUSTER = "EVOTUNE_GCS_ADDRESS"
 # Travels beside the input files.
 ORDER = ".order.json"
 _ANSWER = "evotune-answer "
 
 
-def name_python() -> None:
-    """Runs in the process that starts the job, whose interpreter need not be the `python` on its PATH."""
+def leave_directions() -> None:
+    """Runs in the process that starts the job, and tells the job two things that Ray only guesses.
+
+    The `python` on its PATH may be another, and with several clusters on a machine Ray picks any of them.
+    """
+    import ray
+
     os.environ[PYTHON] = sys.executable
+    os.environ[_CLUSTER] = ray.get_runtime_context().gcs_address
 
 
 def pack(document: Any) -> str:
@@ -74,7 +81,8 @@ def _drive(store: "RunStore", request: "dict[str, Any]") -> bool:
     from ..store.runs import Order
     from .resources import Demand, possible_nodes
 
-    ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
+    os.environ["RAY_ADDRESS"] = os.environ[_CLUSTER]
+    ray.init(logging_level=logging.ERROR, log_to_driver=False)
     inputs = unbundle(b"".join(_internal_kv_get(part) or b"" for part in request["parts"]))
     for part in request["parts"]:
         _internal_kv_del(part)

@@ -15,8 +15,10 @@ from unittest.mock import patch
 import psutil
 
 from ..settings import Settings
+from .autoscaling import FIXED_SIZE
 
 _QUIET_AND_LOCAL = {
+    FIXED_SIZE: "1",
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",

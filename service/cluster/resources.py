@@ -11,13 +11,14 @@ from typing import Any
 
 from ...trainables.errors import InputError
 from ..settings import Settings
+from .autoscaling import largest_cluster
 
 Node = Mapping[str, float]
 
 # Two trials on a GPU let one train while the other compiles or reports.
 _TRIALS_PER_GPU = 2
-# How many nodes of a group to count on when an autoscaler states no limit.
-_UNLIMITED_GROUP = 16
+# Unless told otherwise, a run makes a cluster grow to hold one generation at most.
+_GROWTH_SLOTS = 20
 _NAMESPACE = b"evotune-runs"
 _POLL_SECONDS = 1.0
 _FORGOTTEN_SECONDS = 20.0
@@ -86,16 +87,7 @@ def live_nodes() -> list[Node]:
 
 def possible_nodes() -> list[Node]:
     """The nodes that an autoscaler could have at once, or without one those that are there."""
-    from ray._private.state import state
-
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    planned: list[Node] = [
-        dict(group.resources)
-        for group in groups
-        for _ in range(group.max_count if group.max_count >= 0 else _UNLIMITED_GROUP)
-    ]
-    return max(live_nodes(), planned, key=len)
+    return max(live_nodes(), largest_cluster(), key=len)
 
 
 def fair_part(mine: float, others: Sequence[float]) -> float:
@@ -112,10 +104,10 @@ def fair_part(mine: float, others: Sequence[float]) -> float:
 class Share:
     """This run's part of the cluster. Runs post their wishes in Ray's key-value store, and all agree."""
 
-    def __init__(self, demand: Demand, most: int | None) -> None:
+    def __init__(self, demand: Demand, slots: int | None, candidates: int | None) -> None:
         import ray
 
-        self._demand, self._most = demand, most
+        self._demand, self._stated, self._candidates = demand, slots, candidates
         self._key = f"{time.time():.3f}-{ray.get_runtime_context().get_job_id()}".encode()
         self._closed = threading.Event()
         # Slots to ask for, and how many of them the nodes that are up could hold.
@@ -141,8 +133,10 @@ class Share:
         from ray.experimental import internal_kv as kv
 
         live = self._demand.fits(live_nodes())
-        capacity = max(self._demand.fits(possible_nodes()), live, 1)
-        wish = min(self._most or capacity, capacity) / capacity
+        capacity = max(self._demand.fits(largest_cluster()), live, 1)
+        wish = (
+            min(self._stated or max(live, _GROWTH_SLOTS), self._candidates or capacity, capacity) / capacity
+        )
         kv._internal_kv_put(self._key, json.dumps([time.time(), wish]).encode(), namespace=_NAMESPACE)
         others: dict[bytes, float] = {}
         for key in set(kv._internal_kv_list(b"", namespace=_NAMESPACE)) - {self._key}:

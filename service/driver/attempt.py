@@ -89,7 +89,7 @@ class Attempt:
         on_tensorflow = workload.uses_tensorflow
         demand = choose_demand(spec.cpus_per_trial, spec.gpus_per_trial, on_tensorflow, possible_nodes())
         remaining = state.planned and max(1, state.planned - state.candidates)
-        self._share = Share(demand, min(filter(None, (spec.slots, remaining)), default=None))
+        self._share = Share(demand, spec.slots, remaining)
         stack.callback(self._share.close)
         self._metrics = Metrics(self._name, spec.kind)
         context.needs = str(demand)

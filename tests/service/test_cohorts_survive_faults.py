@@ -75,7 +75,7 @@ def test_a_task_that_kills_its_worker_costs_only_itself(driver):
 
 
 def test_a_run_gives_up_when_its_first_candidates_all_fail(driver):
-    dispatcher, experiment, _ = driver
+    dispatcher, _, _ = driver
     with pytest.raises(RunFailed, match="12 failed with: no such column"):
         for _ in range(10):
             cohort = dispatcher.next_cohort(1, None)

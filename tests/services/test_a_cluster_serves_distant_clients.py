@@ -35,24 +35,24 @@ def cluster(private_home, eventually):
         return requests.get(head.address + path, headers={"Authorization": f"Bearer {token}"}).json()
 
     @contextmanager
-    def node(*options):
+    def node(cpus, gpus):
         def alive():
             return sum(row["state"] == "ALIVE" for row in api("/api/v0/nodes")["data"]["result"]["result"])
 
         env = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token, "EVOTUNE_LOGICAL_GPU_MB": "8000"}
         env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-        ports = ["--dashboard-agent-listen-port=0", "--min-worker-port=0", "--max-worker-port=0"]
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", f"--address={head.gcs_address}"]
+        command = [sys.executable, Path(__file__).with_name("second_node.py"), head.gcs_address]
         before = alive()
-        with subprocess.Popen([*command, *ports, *options], env=os.environ | env) as process:
+        with subprocess.Popen([*command, str(cpus), str(gpus)], env=os.environ | env) as process:
             try:
-                eventually(lambda: alive() > before)
+                eventually(lambda: alive() > before or process.poll() is not None)
+                assert process.poll() is None
                 yield process
             finally:
                 kill_family(process.pid)
 
     try:
-        with node("--num-cpus=2", "--num-gpus=1"):
+        with node(cpus=2, gpus=1):
             yield SimpleNamespace(address=head.address, token=token, api=api, node=node)
     finally:
         standing.down()
@@ -178,7 +178,7 @@ def test_a_newcomer_says_what_it_waits_for_and_then_gets_its_share(cluster, clie
 
 
 def test_a_killed_worker_or_node_costs_no_candidate(cluster, client, probe, eventually):
-    with cluster.node("--num-cpus=1") as extra:
+    with cluster.node(cpus=1, gpus=0) as extra:
         probe.hold_after(10)
         run = client.submit(probe.spec(trials=30))
         eventually(lambda: len(probe.held()) == 3)

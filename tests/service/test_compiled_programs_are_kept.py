@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+
+from evotune.trainables import program_cache
+
+WORKER = """
+from evotune.trainables import devices
+devices.configure(1, 0, True)
+import tensorflow as tf
+from evotune.trainables.trainable import run_cohort
+from evotune.trainables.work import Outcome, Task
+
+class Compiled:
+    def run(self, tasks):
+        return [Outcome("a", float(tf.function(lambda x: x * 2, jit_compile=True)(tf.ones(()))))]
+
+print(run_cohort(Compiled(), [Task("a", {})])[0].loss)
+"""
+
+
+def test_a_torn_program_is_compiled_again(tmp_path):
+    def work():
+        env = {**os.environ, "EVOTUNE_CACHE": str(tmp_path / "a cache")}
+        return subprocess.run([sys.executable, "-c", WORKER], env=env, capture_output=True, text=True)
+
+    assert work().stdout == "2.0\n"
+    [program] = tmp_path.rglob("*.pb")
+    program.write_bytes(program.read_bytes()[:-99])
+    second = work()
+    assert second.stdout == "2.0\n"
+    assert program.name in second.stderr
+
+
+def test_the_cache_is_bounded_and_used_only_where_it_is_safe(tmp_path, monkeypatch):
+    def enabled(root):
+        monkeypatch.setenv("EVOTUNE_CACHE", str(root))
+        monkeypatch.setenv("TF_XLA_FLAGS", "")
+        program_cache.enable()
+        return bool(os.environ["TF_XLA_FLAGS"])
+
+    monkeypatch.setattr(program_cache, "_in_use", None)
+    monkeypatch.setattr(program_cache, "MOST_BYTES", 25)
+    assert enabled(tmp_path)
+    [folder] = tmp_path.iterdir()
+    for age in range(4):
+        (folder / f"{age}.pb").write_bytes(bytes(10))
+        os.utime(folder / f"{age}.pb", (1000 - age, 1000 - age))
+    assert enabled(tmp_path)
+    assert {file.name for file in folder.iterdir()} == {"0.pb", "1.pb"}
+    assert not enabled(folder / "0.pb")
+    folder.chmod(0o777)
+    assert not enabled(tmp_path)
