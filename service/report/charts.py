@@ -167,4 +167,6 @@ def _svg(figure: Figure) -> Markup:
     svg = file.getvalue()
     # Every figure numbers its groups from one. Matplotlib has escaped all text, so only tags can match.
     svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+    # A tenth of a point is finer than any screen, and halves the size of a long line.
+    svg = re.sub(r'<path d="[^"]*', lambda path: re.sub(r"(\.\d)\d+|\n", r"\1", path[0]), svg)
     return Markup(re.sub(r">\s*\n\s*<", "><", svg))

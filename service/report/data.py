@@ -75,7 +75,6 @@ def _rows(rows: dict[str, Any]) -> list[Block]:
             ["of", "from", "to", "readings"],
             table,
             "A fold's rows are those that validate it; a model's, those that trained it.",
-            half=True,
         ),
     ]
 
@@ -97,4 +96,4 @@ def _lanes(lanes: dict[str, dict[str, dict[str, Any]]]) -> Chart:
                 time_axis(axes, ends)
         name_rows(axes, list(lanes))
 
-    return chart("Which rows trained which model", draw, height=0.7 + 0.35 * len(lanes))
+    return chart("Which rows trained which model", draw, size="full", height=0.7 + 0.35 * len(lanes))

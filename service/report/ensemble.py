@@ -29,13 +29,14 @@ def verdict(run: Snapshot) -> Section:
         return Section("Verdict", [])
     if not result["test"]:
         return Section(
-            "Verdict", [Text(" ".join(lines)), Text("Test scores come when the run ends.", "note")]
+            "Verdict",
+            [Text(" ".join(lines)), Text("Test scores come when the run delivers its model.", "note")],
         )
     tiles = [
         (spelled(result["test"]["rmse"]), with_unit("test RMSE", result["unit"])),
         (spelled(result["unfiltered"]["rmse"]), "the same without the filter"),
         (f"{result['kept']:,} of {result['alive']:,}", "living members kept"),
-        (f"{result['coverage']:.0%}", "of test values inside the middle 90% of the kept members"),
+        (f"{result['coverage']:.0%}", "of test values inside the members' spread"),
     ]
     table = Table(**result["tables"][0], chosen=0)
     return Section("Verdict", [Text(lines[0], "lead"), Tiles(tiles), Text(" ".join(lines[1:])), table])
@@ -57,7 +58,7 @@ def forecasts(run: Snapshot) -> Section:
         bands = floats(members["bands"])
 
         def draw(axes: Axes) -> None:
-            frame(axes, 2 * len(ahead))
+            frame(axes, len(ahead) * 4 // 3)
             axes.plot(ahead, floats(curves[mean]), color=colour, linewidth=2, label="their mean", zorder=4)
             for edge, label, alpha in ((1, "middle 50%", 0.35), (0, "middle 90%", 0.15)):
                 axes.fill_between(
@@ -78,7 +79,8 @@ def forecasts(run: Snapshot) -> Section:
             axes.plot(ahead, floats(curves[name]), "--", color=colour, linewidth=1, label=spoken(name))
 
     story = (
-        f"All {len(ahead):,} test rows are forecast from the rows before them, with no true value fed back."
+        f"All {len(ahead):,} test rows are forecast from the rows before them, with no true value fed back. "
+        "The bands show how far the members disagree; they are not calibrated intervals."
     )
     blocks: list[Block] = [Text(story), fan("The kept members", figures["fan"]["kept"], "filtered", BLUE)]
     if result["kept"] < result["alive"]:
@@ -94,13 +96,13 @@ def choices(run: Snapshot) -> Section:
         return Section("Choices", [])
     story = (
         f"Members were fitted on {result['rows']['fit']:,} rows, and the next {result['rows']['held_out']:,} "
-        "chose the interpolation and the filter. The lowest score wins: an RMSE without the error in level, "
-        "pooled over similar filters so that a lucky one does not."
+        "were held out to choose the interpolation and the filter. A score is an RMSE there without the "
+        "error in level, pooled over similar filters so that luck counts for less. Lower is better."
     )
     settings = result["settings"]
     keys = ["interpolation", *_STATES, "unfiltered_rmse", "filtered_rmse", "score"]
     chosen = [setting["interpolation"] for setting in settings].index(choice["interpolation"])
-    blocks: list[Block] = [Text(story), _table("Interpolation settings", keys, settings, chosen=chosen)]
+    blocks: list[Block] = [Text(story), _table(result["tables"][-1]["title"], keys, settings, chosen=chosen)]
     if result["test"]:
         tried = run.delivered["filters"]
         best = sorted(tried, key=lambda each: each["score"])[:_FILTERS_LISTED]

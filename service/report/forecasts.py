@@ -139,27 +139,22 @@ def _error_by_step(result: dict[str, Any], errors: dict[str, list[float | None]]
 def inputs(run: Snapshot) -> Section:
     if not (table := run.result.get("importance")):
         return Section("Inputs", [])
-    names, rises, spreads = ([row[key] for row in table] for key in ("column", "mean", "std"))
     story = (
         f"How much the test MSE rises when one column is shuffled in time, over {table[0]['repeats']} "
         "shuffles. A rise near zero means that the model hardly uses the column, or that others say the "
         "same."
     )
-    rows = list(zip(names, rises, spreads, strict=True))
-    blocks: list[Block] = [
-        Text(story),
-        Table(
-            "Permutation importance", ["column", "mean rise in MSE", "standard deviation"], rows, half=True
-        ),
-    ]
+    rows = [(row["column"], row["mean"], row["std"]) for row in table]
+    charts = [_bars("Rise in MSE, with its standard deviation", rows)]
     # The target's own past usually dwarfs the rest, which then get bars of their own.
     others = [row for row in rows if row[0] != run.result["target"]]
-    blocks.append(_bars("Rise in MSE, with its standard deviation", rows))
-    if others and 0 < 10 * (others[0][1] or 0) < rises[0]:
-        blocks.append(_bars("The same without the target's own past", others))
-    return Section("Inputs", blocks)
+    if len(others) > 1 and 0 < 10 * others[0][1] < rows[0][1]:
+        charts.append(_bars("The same without the target's own past", others))
+    columns = ["column", "mean rise in MSE", "standard deviation"]
+    listing = Table("Permutation importance", columns, rows, half=len(charts) == 1)
+    return Section("Inputs", [Text(story), listing, *charts])
 
 
 def _bars(title: str, rows: list[tuple[Any, ...]]) -> Chart:
     names, rises, spreads = zip(*rows, strict=True)
-    return bar_chart(title, names, floats(rises).tolist(), "rise in MSE", floats(spreads).tolist())
+    return bar_chart(title, names, rises, "rise in MSE", spreads)

@@ -2,7 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
-from evotune.service import EnsembleSpec, SearchSpec
+from evotune.service import EnsembleSpec, OptimizerBenchmarkSpec, SearchSpec
 
 UNIT = {"low": 0.0, "high": 1.0}
 
@@ -15,7 +15,7 @@ def no_warnings():
         yield
 
 
-@pytest.mark.parametrize("spec", [SearchSpec, EnsembleSpec])
+@pytest.mark.parametrize("spec", [SearchSpec, EnsembleSpec, OptimizerBenchmarkSpec])
 @pytest.mark.parametrize(
     ("status", "message", "notice"),
     [
