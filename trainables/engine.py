@@ -150,12 +150,12 @@ class Stack:
         joined = np.concatenate(losses)
         return [joined[: len(own), place] for place, own in enumerate(batches)]
 
-    def forecast(self, data: Any, rows: np.ndarray) -> np.ndarray:
+    def forecast(self, data: Any, rows: np.ndarray, at_once: int = ROWS_A_FORECAST) -> np.ndarray:
         """Every member's outputs at `rows`: [member, row, output]."""
         program = forecast_program(self.envelope, self.framing)
         parts = []
-        for start in range(0, len(rows), ROWS_A_FORECAST):
-            chunk = np.resize(rows[start : start + ROWS_A_FORECAST], ROWS_A_FORECAST).astype(np.int32)
+        for start in range(0, len(rows), at_once):
+            chunk = np.resize(rows[start : start + at_once], at_once).astype(np.int32)
             shared = tf.constant(np.tile(chunk, (self.size, 1)))
             parts.append(program(self.state.average, self.settings.first, data, shared))
         return np.concatenate(parts, axis=1)[: len(self._members), : len(rows)]

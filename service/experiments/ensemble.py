@@ -8,27 +8,26 @@ from typing import Any
 import numpy as np
 
 from ...trainables.archive import unpack
-from ...trainables.ensemble.draws import Ranges, epochs_of_legs
+from ...trainables.ensemble.draws import epochs_of_legs
 from ...trainables.ensemble.filters import Tried, try_filters
-from ...trainables.ensemble.interpolation import Setting
-from ...trainables.ensemble.plan import Plan
 from ...trainables.ensemble.workload import DELIVERY, EnsembleWorkload
-from ...trainables.errors import InputError
 from ...trainables.series import Series
 from ...trainables.work import Outcome, Task
 from ..errors import RunFailed
 from ..records import Candidate
-from ..specs.ensemble import EnsembleSpec, ends
+from ..specs.ensemble import EnsembleSpec
 from ..store.files import encode
 from .base import Allowance, Cohort, Experiment, RunContext
+from .ensemble_input import design, read_one_series
 from .ensemble_text import describe
-from .single import REPORT_FILE, SERIES_FILE, read_single
+from .search import MODEL_FILE, REPORT_FILE, SERIES_FILE
 
-_MOST_WINDOWS = 20_000_000
 # On a CPU: enough to make a trial's overhead small, and few enough that slots end together.
 _COHORT = 16
 _CLOSING_SECONDS = 2.0
 _COMPILE_SECONDS_A_LAYER = 1.0
+# Invented points must earn their place: an interpolation wins only by a tenth in the root of its score.
+_DOUBT = 1 / 0.9**2
 _STATES = ("alive", "dead", "diverged", "failed")
 
 
@@ -38,7 +37,7 @@ class Ensemble(Experiment):
     def __init__(self, spec: EnsembleSpec, context: RunContext) -> None:
         super().__init__(spec, context)
         self.series = Series.from_bytes(context.read(SERIES_FILE) or b"")
-        self.plan, self.ranges = _design(spec, self.series)
+        self.plan, self.ranges = design(spec, self.series)
         self._ended: list[Candidate] = []
         # By setting and id: a living member's held-out forecast and its distances in complexity.
         self._alive: dict[str, dict[str, tuple[np.ndarray, np.ndarray]]] = {s: {} for s in spec.interpolation}
@@ -52,8 +51,8 @@ class Ensemble(Experiment):
 
     @classmethod
     def prepare(cls, spec: EnsembleSpec) -> dict[str, bytes]:
-        series = read_single(spec, spec.model_copy(update={"features": (), "known": ()}), spec.rows)
-        _design(spec, series)
+        series = read_one_series(spec)
+        design(spec, series)
         return {SERIES_FILE: series.to_bytes()}
 
     def workload(self) -> EnsembleWorkload:
@@ -108,14 +107,14 @@ class Ensemble(Experiment):
             raise RunFailed(f"The members were trained, but scoring them failed: {outcome.error}")
         else:
             self._delivered = outcome.details["result"]
-            self.context.write("model.npz", outcome.artifact)
+            self.context.write(MODEL_FILE, outcome.artifact)
             self.context.write(REPORT_FILE, encode(self._report(outcome.details["figures"])))
 
     def conclude(self) -> None:
         if not self._choice():
             raise RunFailed(
-                f"None of the {len(self._ended)} members lives: about half are dead from the start, and a high "
-                "learning rate kills more. Train more of them, or lower --learning-rate."
+                f"None of the {len(self._ended)} members lives: about half are dead from the start, and a "
+                "high learning rate kills more. Train more of them, or lower --learning-rate."
             )
 
     def summary(self) -> dict[str, Any]:
@@ -125,7 +124,6 @@ class Ensemble(Experiment):
             counts[candidate.config["interpolation"]][_state(candidate)] += 1
         own = counts[choice["interpolation"] if choice else self.spec.interpolation[0]]
         best = self._best(choice["interpolation"]) if choice else None
-        ignored = self.spec.features or self.spec.known
         summary = {
             "target": self.series.layout.target,
             "unit": self.series.layout.unit,
@@ -141,10 +139,7 @@ class Ensemble(Experiment):
             "season": plan.season,
             "trend": "divide" if plan.divide else "subtract",
             "rows": {"fit": plan.fit, "held_out": plan.train - plan.fit, "test": plan.rows - plan.train},
-            "notes": [
-                *self.series.notes,
-                *(["An ensemble reads the target alone, so other columns were not used."] if ignored else []),
-            ],
+            "notes": list(self.series.notes),
         }
         return summary | describe(summary)
 
@@ -202,7 +197,7 @@ class Ensemble(Experiment):
     def _choice(self) -> dict[str, Any] | None:
         if not (settings := [setting for setting, alive in self._alive.items() if alive]):
             return None
-        setting = min(settings, key=lambda each: self._best(each).score)
+        setting = min(settings, key=lambda each: self._best(each).score * (1 if each == "none" else _DOUBT))
         return {"interpolation": setting, **self._best(setting).filter._asdict()}
 
     def _about_setting(self, setting: str, count: Counter[str]) -> dict[str, Any]:
@@ -242,17 +237,3 @@ class Ensemble(Experiment):
 
 def _state(candidate: Candidate) -> str:
     return candidate.details.get("state", "failed")
-
-
-def _design(spec: EnsembleSpec, series: Series) -> tuple[Plan, Ranges]:
-    window, epochs = (ends(span) if span else None for span in (spec.window, spec.epochs))
-    longest = window[1] if window else None
-    plan = Plan.of(series.values[:, 0], series.layout.step_seconds, spec.season, longest, spec.trend)
-    points = plan.train * max(Setting.parse(setting).density for setting in spec.interpolation)
-    if epochs and epochs[1] * points > _MOST_WINDOWS:
-        raise InputError(
-            f"{epochs[1]:,} epochs of {points:,} points are more than the {_MOST_WINDOWS:,} that a member may "
-            "see. Lower --epochs, --rows or the interpolated points."
-        )
-    layers, units = ends(spec.layers), ends(spec.units)
-    return plan, Ranges(layers, units, window or (1, plan.steps), epochs, spec.learning_rate, spec.batch_size)

@@ -30,7 +30,8 @@ def describe(summary: dict[str, Any]) -> dict[str, Any]:
         measures = " and ".join(choice["measures"])
         kept = f"the {choice['share']:.0%} closest in {measures}" if measures else "every living member"
         lines.append(
-            f"Chosen on {rows['held_out']} held-out rows: interpolation {choice['interpolation']}, keeping {kept}."
+            f"Chosen on {rows['held_out']} held-out rows: interpolation {choice['interpolation']}, "
+            f"keeping {kept}."
         )
     counts = [
         f"{summary[key]} {key}" for key in ("dead", "diverged", "failed", "alive", "kept") if summary[key]
@@ -40,5 +41,11 @@ def describe(summary: dict[str, Any]) -> dict[str, Any]:
     keys = ["interpolation", "alive", "dead", "diverged", "unfiltered_rmse", "filtered_rmse", "score"]
     columns = [key.replace("_rmse", " RMSE") for key in keys]
     table = [[setting[key] for key in keys] for setting in summary["settings"]]
-    tables.append({"title": "Held-out rows (the lowest score wins)", "columns": columns, "rows": table})
+    tables.append(
+        {
+            "title": "Held-out rows (an interpolation needs a score 10% below that of none)",
+            "columns": columns,
+            "rows": table,
+        }
+    )
     return {"headline": [*lines, *summary["notes"]], "tables": tables}

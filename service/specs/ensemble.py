@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ...trainables.reading.options import Texts
-from .single import SingleSeriesSpec
+from .data import DataSpec
 
 MOST_POINTS = 17
 MOST_TRAINED = 20_000
@@ -43,7 +43,7 @@ def _up_to(most: int) -> AfterValidator:
 Span = Annotated[str | int, BeforeValidator(_as_text)]
 
 
-class EnsembleSpec(SingleSeriesSpec):
+class EnsembleSpec(DataSpec):
     kind: Literal["ensemble"] = "ensemble"  # pyright: ignore[reportIncompatibleVariableOverride]
 
     members: int = Field(default=500, ge=1)
@@ -63,7 +63,8 @@ class EnsembleSpec(SingleSeriesSpec):
     """The seasons that a member reads, one an LSTM step. By default 1-3, or fewer if the series is short."""
 
     epochs: Annotated[Span, _up_to(10_000)] | None = None
-    """Epochs on the fitting rows; half as many follow on all training rows. By default, 400-1600 steps' worth."""
+    """Epochs on the fitting rows; half as many follow on all training rows.
+    By default, as many as make 400-1600 steps."""
 
     learning_rate: float = Field(default=0.01, gt=0, allow_inf_nan=False)
     """RMSprop's rate."""
@@ -76,6 +77,9 @@ class EnsembleSpec(SingleSeriesSpec):
 
     trend: Literal["auto", "subtract", "divide"] = "auto"
     """How the linear trend is removed. Auto divides if the season's swing grows with the trend."""
+
+    series: str | None = None
+    """In a file that stacks several series, the one to learn: a value of the id column."""
 
     rows: int = Field(default=2000, ge=36, le=10_000)
     """How many of the latest rows to use. The last 30% are forecast step by step."""

@@ -73,7 +73,7 @@ def untrained(config: dict[str, Any], plan: Plan) -> Member:
 
 
 def batches_of(config: dict[str, Any], legs: tuple[Leg, Leg]) -> list[np.ndarray]:
-    """For each leg. A batch runs on into the next epoch, since a short series has only a few batches in one."""
+    """For each leg. A batch runs on into the next epoch, since a short series has only a few in each."""
     rng = np.random.default_rng([config["seed"], 1])
     return [
         in_batches(leg.order(config["window"], epochs, rng), config["batch_size"])

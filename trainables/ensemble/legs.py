@@ -1,4 +1,4 @@
-"""What members learn from and forecast from. The first leg knows the fitting rows, the second all training rows."""
+"""What members learn and forecast from: first the fitting rows, then all the training rows."""
 
 from dataclasses import dataclass
 from typing import Self

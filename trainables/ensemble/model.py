@@ -1,5 +1,6 @@
 """The delivered ensemble."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -81,6 +82,13 @@ class EnsembleModel(Model):
         module.forecast = tf.function(forecast, input_signature=signature, autograph=False)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, str(folder), signatures=module.forecast, options=options)
+        about = {
+            "inputs": ["history", "horizon", "level"],
+            "columns": self.layout.columns,
+            "step": self.layout.step and str(self.layout.step),
+            "least_rows": self.least_rows,
+        }
+        (Path(folder) / "about.json").write_text(json.dumps(about, indent=2))
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {
@@ -125,11 +133,11 @@ class EnsembleModel(Model):
         scaling, start, lags = self.scaling, self._start, tf.constant(self.lags)
         level = tf.reduce_mean(windows[:, 1:], axis=1, keepdims=True)
         unit = scaling.to_unit(windows, scaling.line(np.arange(1.0 - self.least_rows, 1), level))
-        recent = tf.cast(tf.reshape(refine(unit, self.bend), [len(windows), start]), tf.float32)
+        recent = tf.cast(tf.reshape(refine(unit, self.bend), [windows.shape[0], start]), tf.float32)
         blank = tf.pad(tf.transpose(recent)[:, None], [[0, room], [0, 0], [0, 0]])
         stop, ahead = start + horizon * self._density, []
         for stack in self._stacks:
-            own = tf.ensure_shape(tf.tile(blank, [1, stack.size, 1]), [None, stack.size, len(windows)])
+            own = tf.ensure_shape(tf.tile(blank, [1, stack.size, 1]), [None, stack.size, windows.shape[0]])
             own = rolled(
                 stack.envelope, stack.state.average, stack.settings.first, lags, own, tf.constant(start), stop
             )

@@ -53,7 +53,8 @@ class Plan:
         if (windows := np.isfinite(target[steps * block + 1 : fit]).sum()) < _LEAST_WINDOWS:
             raise InputError(
                 f"A window of {steps} × {block} rows leaves {windows} readings to learn from among the {fit} "
-                f"fitting rows, and {_LEAST_WINDOWS} are needed. Lower --window or --season, or give more rows."
+                f"fitting rows, and {_LEAST_WINDOWS} are needed. Lower --window or --season, "
+                "or give more rows."
             )
         can_divide = all(Scaling.can_divide(values[:stop]) for stop in (fit, train))
         if trend == "divide" and not can_divide:

@@ -11,7 +11,7 @@ from ..tensors import Tensor, tf
 
 @dataclass(frozen=True)
 class Lagged:
-    """`data` is (points, lags [step, input]). A row names the point to predict, and lags count back from it."""
+    """`data` is (points, lags [step, input]). A row is the point to predict; lags count back from it."""
 
     def inputs(self, data: tuple[Tensor, Tensor], rows: Tensor, steps: int) -> tuple[Tensor, None]:
         points, lags = data

@@ -34,7 +34,7 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Course:
-    """`capacity` is the length that all of a run's series are padded to, so that they share their programs."""
+    """All of a run's series are padded to `capacity`, so that they share their programs."""
 
     legs: tuple[Leg, Leg]
     lags: np.ndarray

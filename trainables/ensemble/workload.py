@@ -3,11 +3,12 @@
 import time
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..archive import pack
+from ..networks import Network
 from ..series import Series
 from ..work import Outcome, Task, Workload
 from .draws import Ranges, batches_of, network_of, untrained
@@ -62,9 +63,10 @@ class EnsembleWorkload(Workload):
         """Points enough for the training rows, and for a forecast with the rows that it starts from."""
         plan = self.plan
         ahead = max(plan.rows - plan.train, plan.train - plan.fit, min(plan.train, MOST_MEASURED))
-        return max(plan.train, plan.reach + ahead) * self.densest.density
+        # A power of two, so that series of about one length find their programs in XLA's cache.
+        return 1 << (max(plan.train, plan.reach + ahead) * self.densest.density).bit_length()
 
-    def envelope(self, layers: int) -> Any:
+    def envelope(self, layers: int) -> Network:
         """One for each depth: compiling another would cost more than narrower layers save."""
         inputs = lags_of(self.plan, self.densest).shape[1]
         return network_of(self.plan, inputs, (self.ranges.units[1],) * layers)

@@ -1,0 +1,1 @@
+"""One network under several optimizers: Singh and Rawat, IJITCS 15(6) (2023)."""
