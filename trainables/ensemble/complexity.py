@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,11 @@ def measure(unit: np.ndarray) -> np.ndarray:
     # A forecast that settles on one value has no neighbours to drift apart, and singular values of zero.
     with warnings.catch_warnings(action="ignore"):
         try:
-            trajectory, separation = min(10, len(unit) // 4), min(10, len(unit) // 8)
-            lyapunov = complexity_lyapunov(
-                unit, dimension=_DIMENSION, separation=separation, len_trajectory=trajectory
-            )[0]
+            steps: dict[str, Any] = {
+                "len_trajectory": min(10, len(unit) // 4),
+                "separation": min(10, len(unit) // 8),
+            }
+            lyapunov = complexity_lyapunov(unit, dimension=_DIMENSION, **steps)[0]
         except (TypeError, ValueError):
             lyapunov = np.nan
         fisher = fisher_information(unit, dimension=_DIMENSION)[0]
