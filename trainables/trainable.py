@@ -86,7 +86,7 @@ class CohortTrainer(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         # Tune makes a folder for every trial, and nothing is written there.
         with suppress(OSError):
-            Path(self.logdir).rmdir()
+            Path(str(self.logdir)).rmdir()
         return True
 
     def step(self) -> dict[str, Any]:

@@ -6,8 +6,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..settings import Settings
@@ -39,17 +37,15 @@ def instruct(process: subprocess.Popen[bytes], what: dict[str, Any]) -> None:
         pipe.write(json.dumps(what).encode())
 
 
-@contextmanager
-def instructions() -> Iterator[dict[str, Any]]:
+def instructions() -> dict[str, Any]:
     """The spawned process's side. However it ends, the process group that `spawn` made ends with it.
 
     After a kill -9, Ray's agents would otherwise stay for another minute.
     """
-    with ExitStack() as stack:
-        if os.getpgrp() == os.getpid():
-            sweeper = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE)
-            stack.callback(sweeper.kill)
-        yield json.load(sys.stdin)
+    if os.getpgrp() == os.getpid():
+        # The pipe's other end closes only when this process has gone.
+        subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=os.pipe()[0])
+    return json.load(sys.stdin)
 
 
 def start_embedded(store: RunStore, order: Order) -> None:

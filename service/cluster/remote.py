@@ -53,7 +53,13 @@ class Cluster:
             "token_file": self._token_file and str(self._token_file),
             "elapsed": time.time() - order.began,
         }
-        metadata = {"name": order.name, "kind": kind, **({"target": target} if target else {})}
+        # The dashboard's list of jobs shows job_name.
+        metadata = {
+            "job_name": order.name,
+            "name": order.name,
+            "kind": kind,
+            **({"target": target} if target else {}),
+        }
         self.jobs.ask(f"{kind} {order.name}", self._signed(request), metadata)
 
     def query(self, query: str, *arguments: Any) -> Any:

@@ -85,7 +85,7 @@ def live_nodes() -> list[Node]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def possible_nodes() -> list[Node]:
+def possible_nodes() -> Sequence[Node]:
     """The nodes that an autoscaler could have at once, or without one those that are there."""
     return max(live_nodes(), largest_cluster(), key=len)
 

@@ -75,7 +75,8 @@ def _host() -> None:
     from .embedded import embedded_ray
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with instructions() as size, Settings().path(_RECORD).open("a") as record:
+    size = instructions()
+    with Settings().path(_RECORD).open("a") as record:
         # Waits only for a reader, or behind a host that started at the same moment and makes this one spare.
         while True:
             try:

@@ -10,11 +10,12 @@ from .attempt import Attempt, seconds_since
 
 
 def main() -> None:
-    with instructions() as order:
-        store = RunStore(order["storage"])
-        lease = Lease.adopt(store.files, order["name"], order["claim"])
-        attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]))
-        went_well = attempt.carry_out(embedded_ray(log_to_driver=False))
+    order = instructions()
+    store = RunStore(order["storage"])
+    lease = Lease.adopt(store.files, order["name"], order["claim"])
+    attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]))
+    # None starts the dashboard, but lets the run go on if it fails.
+    went_well = attempt.carry_out(embedded_ray(log_to_driver=False, include_dashboard=None))
     # Leave at once: everything is stored, and after an interrupt a thread may still be loading.
     os._exit(0 if went_well else 1)
 

@@ -12,11 +12,13 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import Searcher
 
@@ -105,7 +107,7 @@ class Pool:
                 name=name,
                 search_alg=_Suggester(self),
                 scheduler=_Holder(self),
-                callbacks=[_Events(self), *callbacks],
+                callbacks=[_Events(self), _NoProgress(), *callbacks],
                 num_samples=-1,
                 resources_per_trial={"cpu": self._demand.cpus, "gpu": self._demand.gpus},
                 reuse_actors=True,
@@ -187,7 +189,7 @@ class Pool:
 
     def _release(self, slot: _Slot) -> None:
         # Tune would wait for a busy actor, and keep an idle one in reserve.
-        if actor := slot.trial.temporary_state.ray_actor:
+        if not slot.idle and (actor := slot.trial.temporary_state.ray_actor):
             ray.kill(actor)
         self._retire(slot)
         self._controller._cleanup_cached_actors(force_all=True)
@@ -241,8 +243,7 @@ class _Holder(TrialScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         # The first lines of Tune's report are a heading and Ray's verdict; the rest are ids.
-        with open(trial.error_file) as report:  # noqa: PTH123
-            reason = " ".join(report.read().splitlines()[1:2])
+        reason = " ".join(Path(str(trial.error_file)).read_text().splitlines()[1:2])
         self._pool._slots[trial.trial_id].news.append(reason)
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: dict) -> None:
@@ -266,3 +267,12 @@ class _Events(tune.Callback):
         slot = self._pool._slots[trial.trial_id]
         slot.began = True
         self._pool.actor_starts += slot.equipped_at is None
+
+
+class _NoProgress(TrialProgressCallback):
+    """Stands in for the one that Tune would add, which prints trials and keeps them all."""
+
+    def _ignore(self, *arguments: Any, **info: Any) -> None:
+        pass
+
+    on_trial_result = on_trial_complete = on_trial_error = _ignore

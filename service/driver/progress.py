@@ -47,7 +47,7 @@ class Progress:
     def ended(self, candidate: Candidate) -> None:
         self._state.running -= 1
         self._count(candidate)
-        if candidate.generation in self._untold:
+        if candidate.generation is not None and candidate.generation in self._untold:
             self._untold[candidate.generation] -= 1
         if candidate.error:
             self._store.log(f"Candidate {candidate.id} failed: {candidate.error}")

@@ -62,10 +62,10 @@ class RunWriter:
         self._lease.check()
         self._journal.add([encode({"exchange": exchange})])
 
-    def log(self, text: str) -> None:
+    def log(self, line: str) -> None:
         """Into the store, and onto standard output, which is a Ray job's log."""
         self._lease.check()
-        lines = [f"{now()[:19]}Z {line}" for line in text.splitlines()]
+        lines = [f"{now()[:19]}Z {part}" for part in line.splitlines()]
         print(*lines, sep="\n", flush=True)
         self._log.add([line.encode(errors="replace") for line in lines])
 

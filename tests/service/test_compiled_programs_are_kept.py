@@ -29,7 +29,7 @@ def test_a_torn_program_is_compiled_again(tmp_path):
     program.write_bytes(program.read_bytes()[:-99])
     second = work()
     assert second.stdout == "2.0\n"
-    assert program.name in second.stderr
+    assert "OutOfRangeError" in second.stderr
 
 
 def test_the_cache_is_bounded_and_used_only_where_it_is_safe(tmp_path, monkeypatch):

@@ -63,9 +63,11 @@ def life(program, new_probe, eventually, private_home):
             jobs = f"{run.status().dashboard}/api/jobs/"
             seen.answers = [requests.get(jobs, headers=headers).status_code for headers in ({}, token)]
             seen.second_driver = program("resume", "life", env=env, status=2).stderr
+            # Stays as long as the driver, which has its last word to write.
+            sweeper = [child.pid for child in processes[0].children() if child.name() == "sh"]
             command.send_signal(signal.SIGINT)
             seen.interrupted = command.wait(240), run.status().status
-            seen.left_by_interrupt = probe.living(process.pid for process in processes[1:])
+            seen.left_by_interrupt = probe.living(p.pid for p in processes[1:] if p.pid not in sweeper)
             seen.terminal = b"".join(chunks).decode(errors="replace")
 
             probe.hold_after(35)

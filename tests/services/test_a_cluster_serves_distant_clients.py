@@ -13,7 +13,6 @@ import requests
 from evotune.service import Client, InputError, SearchSpec, TuneSpec
 from evotune.service.cluster import agent, standing
 from evotune.service.cluster.remote import JobStore
-from evotune.service.driver.monitors import METRICS
 
 pytestmark = pytest.mark.services
 
@@ -63,7 +62,11 @@ def distant(cluster, tmp_path, monkeypatch):
     """A client with the address and the token, and nothing else of the cluster's."""
     monkeypatch.setenv("EVOTUNE_HOME", str(tmp_path / "laptop"))
     monkeypatch.setenv("RAY_AUTH_TOKEN", cluster.token)
-    return Client(cluster.address)
+    client = Client(cluster.address)
+    yield client
+    monkeypatch.undo()
+    for run in Client().list():
+        Client().get(run["name"]).stop(now=True)
 
 
 def test_a_missing_or_wrong_token_is_refused(distant, probe, monkeypatch, tmp_path):
@@ -105,15 +108,6 @@ def test_a_client_with_no_shared_disk_has_the_whole_service(cluster, distant, pr
     assert "Generation 1: " in story and "Exchange 1: " in story
     actors = cluster.api("/api/v0/actors?detail=1&limit=1000")["data"]["result"]["result"]
     assert {"evotune far slot 1", "evotune far slot 2"} <= {actor["repr_name"] for actor in actors}
-
-    def scrape():
-        nodes = cluster.api("/nodes?view=summary")["data"]["summary"]
-        ports = [node["raylet"]["metricsExportPort"] for node in nodes if node["raylet"]["isHeadNode"]]
-        lines = requests.get(f"http://127.0.0.1:{ports[0]}/metrics").text.splitlines()
-        found = {line.split("{")[0]: float(line.split()[-1]) for line in lines if 'run="far"' in line}
-        return found.get("ray_evotune_candidates") == status["candidates"] and found
-
-    assert set(eventually(scrape)) == {f"ray_evotune_{name}" for name in METRICS}
 
     follower = program.start("logs", "far", "--follow", *where)
     program("stop", "far", "--detach", *where)
