@@ -108,8 +108,13 @@ def _aligned(column: Sequence[Any]) -> list[str]:
     sizes = [abs(value) for value in column if isinstance(value, float) and value]
     if not (sizes and 1e-3 <= min(sizes) <= max(sizes) < min(1e10, 1000 * min(sizes))):
         return list(map(spelled, column))
-    decimals = max(0, 3 - math.floor(math.log10(max(sizes))), 2 - math.floor(math.log10(min(sizes))))
-    return [f"{value:,.{decimals}f}" if isinstance(value, float) else spelled(value) for value in column]
+    places = max(decimals(max(sizes), 4), decimals(min(sizes), 3))
+    return [f"{value:,.{places}f}" if isinstance(value, float) else spelled(value) for value in column]
+
+
+def decimals(size: float, digits: int) -> int:
+    """How many it takes to show that many digits of a number of this size."""
+    return max(0, digits - 1 - math.floor(math.log10(size)))
 
 
 def shortened(text: str, length: int) -> str:

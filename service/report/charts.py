@@ -139,7 +139,10 @@ def log_scale(axes: Axes, which: str, low: float, high: float) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis, decades = getattr(axes, f"{which}axis"), np.log10(high) - np.log10(low)
     subs = (1, 2, 5) if decades < 1.1 else (1, 3) if decades < 1.5 else (1,)
-    axis.set_major_locator(LogLocator(subs=subs, numticks=4) if decades > 0.7 else MaxNLocator(3))
+    most = 4 if axes.figure.bbox.width < 300 else 7
+    axis.set_major_locator(
+        LogLocator(subs=subs, numticks=most) if decades > 0.7 else MaxNLocator(most - 1, steps=STEPS)
+    )
     axis.set_major_formatter(FuncFormatter(lambda value, _: spelled(float(value))))
     axis.set_minor_locator(NullLocator())
 

@@ -72,9 +72,9 @@ def _rows(rows: dict[str, Any]) -> list[Block]:
         _lanes(lanes),
         Table(
             "Rows",
-            ["of", "from", "to", "readings"],
+            ["rows of", "from", "to", "readings"],
             table,
-            "A fold's rows are those that validate it; a model's, those that trained it.",
+            "A model's rows are those that trained it; the others gave scores.",
         ),
     ]
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..specs.optimizers import DEFAULT_RATES
-from .blocks import Block, Chart, Figures, Section, Table, Text, counted, spelled, with_unit
+from .blocks import Block, Chart, Figures, Section, Table, Text, counted, decimals, spelled, with_unit
 from .charts import BLUE, COLOURS, GREY, RED, chart, floats, log_scale, name_rows, whole_axis
 from .snapshot import Snapshot
 
@@ -23,7 +23,7 @@ _FIGURES = {
 }
 _LEADS = {"real": "real", "noise": "within noise", "unknown": "too few seeds"}
 # Curves end at this many times the lowest loss, or else the first epoch would flatten all the others.
-_CURVE_RANGE = 30
+_CURVE_RANGE = 15
 
 
 def verdict(run: Snapshot) -> Section:
@@ -91,8 +91,12 @@ def _comparison(run: Snapshot, key: str, rates: str, story: str) -> list[Block]:
 
 
 def _with_spread(row: dict[str, Any], name: str) -> Figures:
-    spread = row["spread"][name]
-    return Figures(spelled(row[name]) + ("" if spread is None else f" ±{spelled(float(f'{spread:.2g}'))}"))
+    """Both end at the same decimal place."""
+    mean, spread = row[name], row["spread"][name]
+    if spread is None or not 1e-3 <= abs(mean) < 1e10:
+        return Figures(spelled(mean) + ("" if spread is None else f" ±{spread:.2g}"))
+    places = decimals(abs(mean), 4)
+    return Figures(f"{mean:,.{places}f} ±{spread:,.{places}f}")
 
 
 def _ranking(title: str, rows: list[dict[str, Any]]) -> Table:

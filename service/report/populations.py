@@ -122,7 +122,8 @@ def learning_curves(run: Snapshot) -> Section:
         axes.set_ylabel("training loss")
 
     note = f"Each line is one network, scored whenever it paused. {score.direction}"
-    blocks: list[Block] = [chart("Score as training goes on", validation, note)]
+    paused = any(len(line) > 1 for line in lines)
+    blocks: list[Block] = [chart("Score as training goes on", validation, note)] if paused else []
     if run.spec["kind"] == "search":
         note = "On scaled data, under each config's own loss: compare the shapes, not the heights."
         blocks.append(chart("Training loss of the best networks", training, note))

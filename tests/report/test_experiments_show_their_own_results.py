@@ -1,5 +1,9 @@
 """The pages of an ensemble and of an optimizer benchmark, from what those experiments really write."""
 
+import copy
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,3 +73,20 @@ def test_a_resumed_benchmark_does_not_show_the_curves_of_other_results(benchmark
     page = read(runs.store(benchmark.spec, (), experiment.summary(), benchmark.report, "running"))
     assert page.column("Ranking at default rates", "lead over the next") == ["too few seeds", "–"]
     assert list(page.drawn) == ["Test RMSE"]
+
+
+@pytest.mark.parametrize("diverged", [{"sgd"}, {"sgd", "adam"}])
+def test_optimizers_that_diverged_are_named(benchmark, runs, read, diverged):
+    context = copy.copy(benchmark)
+    files = dict(benchmark.files)
+    context.write = files.__setitem__
+    experiment = benchmark.kind(benchmark.spec, context)
+    experiment.replay(
+        [replace(c, loss=None) if c.population in diverged else c for c in benchmark.candidates]
+    )
+    experiment.conclude()
+    page = read(runs.store(benchmark.spec, (), experiment.summary(), json.loads(files["report.json"])))
+    assert {f"{name} (2 diverged)" for name in diverged} <= set(
+        page.column("Ranking at default rates", "optimizer")
+    )
+    assert page.column("Figures at default rates", "RMSE").count("–") == len(diverged)

@@ -1,0 +1,155 @@
+"""Real runs of every kind, reported by the command and opened in headless Chromium."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from evotune.service import Client, EnsembleSpec, OptimizerBenchmarkSpec, SearchSpec
+from evotune.service.cli import main
+
+pytestmark = pytest.mark.services
+
+TARGET, FEATURE = "$O_2$ <img src=x onerror=alert(1)>", "_溶氧 $t$"
+SCREENS = {"phone": 360, "tablet": 768, "laptop": 1280}
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
+CHARTS = {
+    "search": {
+        "The latest test forecasts",
+        "Error by step ahead",
+        "Rise in MSE, with its standard deviation",
+        "Candidates over the generations",
+        "Hyperparameter importance",
+        "learning_rate",
+        "Score as training goes on",
+        "Training loss of the best networks",
+        "Which rows trained which model",
+    },
+    "ensemble": {
+        "The kept members",
+        "Filtered, unfiltered and the baselines",
+        "Hurst exponent",
+        "SVD entropy",
+    },
+    "optimizers": {"Test RMSE", "Validation loss at tuned rates", "Validation loss against the rate"},
+    "tune": {"Hyperparameter importance", "x", "y", "Candidates over the generations"},
+}
+# For each figure: its title, the drawings that show, its smallest text, and the texts that are cut off.
+MEASURE = """() => [...document.querySelectorAll("figure")].map(figure => {
+    const drawings = [...figure.querySelectorAll("svg")].filter(svg => svg.checkVisibility());
+    const frame = drawings[0].getBoundingClientRect(), texts = [...drawings[0].querySelectorAll("text")];
+    const scale = frame.width / drawings[0].viewBox.baseVal.width;
+    const outside = box =>
+        box.left < frame.left - 2 || box.right > frame.right + 2 || box.bottom > frame.bottom + 2;
+    return {
+        title: figure.querySelector("h3").textContent,
+        drawings: drawings.length,
+        pixels: Math.min(...texts.map(text => scale * parseFloat(getComputedStyle(text).fontSize))),
+        cut: texts.filter(text => outside(text.getBoundingClientRect())).map(text => text.textContent),
+    };
+})"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture(scope="module")
+def finished(browser, local_cluster, new_probe, tmp_path_factory):
+    """Gives the finished run of a kind, which is trained when it is first asked for."""
+    folder, rng, hours = tmp_path_factory.mktemp("report"), np.random.default_rng(0), np.arange(400)
+    level = 8 + np.sin(hours * np.pi / 12) + rng.normal(0, 0.1, 400)
+    level[[100, 200]] = 40, -9999
+    columns = {TARGET: level, FEATURE: rng.normal(20, 1, 400)}
+    table = pd.DataFrame(columns, pd.date_range("2024-03-01", periods=400, freq="h", name="time"))
+    table.to_csv(folder / "pond.csv")
+    data = {"data": folder / "pond.csv", "target": TARGET}
+    small = {"population": 4, "nadam": 2, "space": {"network": "gru", "units": 8}}
+    specs = {
+        "search": SearchSpec(**data, **small, horizon=6, trials=30, epochs=3),
+        "ensemble": EnsembleSpec(**data, members=24, layers=1, interpolation=["none"], rows=180),
+        "optimizers": OptimizerBenchmarkSpec(**data, optimizers=["sgd", "adam", "nadam"], epochs=6, seeds=2),
+        "tune": new_probe().spec(trials=45),
+    }
+    client = Client(storage=folder / "runs")
+
+    def run(kind):
+        if kind not in [status["name"] for status in client.list()]:
+            client.submit(specs[kind].model_copy(update={"name": kind}))
+        return client.get(kind).wait(timeout=600), client.storage
+
+    return run
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    @contextmanager
+    def page_of(run, storage):
+        file, events = tmp_path / "report.html", []
+        assert main(["report", run.name, "--storage", storage, "--output", str(file)]) == 0
+        with browser.new_page() as page:
+            for event in ("request", "console", "pageerror", "dialog"):
+                page.on(event, lambda what: events.append(getattr(what, "url", what)))
+            page.goto(file.as_uri())
+            yield page
+        assert events == [file.as_uri()]
+
+    return page_of
+
+
+@pytest.mark.parametrize("kind", CHARTS)
+def test_the_page_loads_nothing_and_is_readable_on_every_screen(finished, opened, kind):
+    with opened(*finished(kind)) as page:
+        for screen, width in SCREENS.items():
+            page.set_viewport_size({"width": width, "height": 800})
+            if folder := os.environ.get("REPORT_SCREENSHOTS"):
+                page.screenshot(path=Path(folder) / f"{kind}-{screen}.png", full_page=True)
+            figures = page.evaluate(MEASURE)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert {figure["title"] for figure in figures} >= CHARTS[kind]
+            assert [f for f in figures if f["drawings"] != 1 or f["pixels"] < 9 or f["cut"]] == []
+
+
+def test_a_search_shows_its_own_results_and_the_users_names(finished, opened):
+    run, storage = finished("search")
+    best = run.best()
+    with opened(run, storage) as page:
+        assert page.inner_text(".lead") == best.verdict
+        assert float(page.inner_text(".tiles b")) == pytest.approx(best.test.rmse, rel=1e-3)
+        assert set(page.locator("#inputs tbody td:first-child").all_inner_texts()) == {TARGET, FEATURE}
+        assert FEATURE in page.locator("#inputs svg text").all_text_contents()
+        assert page.locator("img").count() == 0
+        assert page.locator("#populations tbody tr").count() >= best.exchanges > 0
+        assert "-9999" in page.inner_text("#data")
+        assert "1 spike," in page.inner_text("#data")
+
+
+def test_a_report_can_be_written_while_the_run_goes_on_and_once_it_is_cut_short(
+    local_cluster, client, probe, opened, eventually
+):
+    probe.hold_after(8)
+    run = client.submit(probe.spec(trials=100))
+    eventually(lambda: run.status().candidates >= 5 and run.best().config)
+    with opened(run, client.storage) as page:
+        assert "still running" in page.inner_text(".notice")
+        assert page.locator("#populations svg").first.is_visible()
+    run.stop(now=True)
+    with opened(run, client.storage) as page:
+        assert f"evotune resume {run.name}" in page.inner_text(".notice")
