@@ -76,14 +76,18 @@ def _scan(
     """Carry `state` over the steps that some member reads, and stack what each step records."""
     start = tf.reduce_min(first)
 
-    def body(count: Tensor, state: Any, records: list[Any]) -> tuple[Tensor, Any, list[Any]]:
-        step = steps - 1 - count if backwards else start + count
+    # The step is a loop variable. Derived from `first`, it would make XLA compile anew for every window.
+    def body(step: Tensor, state: Any, records: list[Any]) -> tuple[Tensor, Any, list[Any]]:
         state, values = advance(step, state)
-        return count + 1, state, [r.write(step, value) for r, value in zip(records, values, strict=True)]
+        written = [record.write(step, value) for record, value in zip(records, values, strict=True)]
+        return step + (-1 if backwards else 1), state, written
 
     records = [tf.TensorArray(tf.float32, steps, element_shape=shape) for shape in shapes]
     _, state, records = tf.while_loop(
-        lambda count, *_: count < steps - start, body, (0, state, records), maximum_iterations=steps
+        lambda step, *_: step >= start if backwards else step < steps,
+        body,
+        (steps - 1 if backwards else start, state, records),
+        maximum_iterations=steps,
     )
     return state, [tf.ensure_shape(r.stack(), [steps, *s]) for r, s in zip(records, shapes, strict=True)]
 

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from evotune.trainables.engine import Stack, training_program
+from evotune.trainables.engine import STEPS_A_CALL, Stack, training_program
 from evotune.trainables.levels import Levels
 from evotune.trainables.members import Member, Recipe, shuffled_epochs
 from evotune.trainables.networks import Network
@@ -135,3 +135,13 @@ def test_training_in_legs_equals_training_at_one_go_and_compiles_nothing_new():
     trained([member(replace(LSTM, units=(11,)), learning_rate=0.5)], [batches()])
     np.testing.assert_array_equal(legs.state, whole.state)
     assert program.experimental_get_tracing_count() == traces
+
+
+def test_no_input_is_baked_into_the_compiled_program():
+    stack = Stack([member(window=3)], LSTM.widened(16), FRAMING)
+    inputs = stack.state, stack.settings, DATA, tf.zeros([STEPS_A_CALL, 1, 16], tf.int32), tf.constant(2)
+    text = training_program(stack.envelope, "nadam", FRAMING).experimental_get_compiler_ir(*inputs)(
+        "stablehlo"
+    )
+    signature = next(line for line in text.splitlines() if "@main" in line)
+    assert signature.count("%arg") == len(tf.nest.flatten(inputs))
