@@ -189,9 +189,8 @@ def main():
         ours = len(networks) / training.sum()
         peers = (len(sample) / time_torch(sample, count, options.share) for count in (1, options.processes))
         cells = [f"{rate:.2f} (ours {ours / rate:.1f}×)" for rate in peers]
-        print(
-            f"| {job} | {ours:.2f} | {' | '.join(cells)} | {compiling.sum():.1f} s | {differences.max():.1e} |"
-        )
+        cells += [f"{compiling.sum():.1f} s", f"{differences.max():.1e}"]
+        print(f"| {job} | {ours:.2f} | {' | '.join(cells)} |")
     return None
 
 
