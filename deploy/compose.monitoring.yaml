@@ -7,6 +7,7 @@ services:
     volumes:
       - ./monitoring/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - prometheus:/prometheus
+    secrets: [ray_token]
     restart: unless-stopped
 
   grafana:
@@ -30,6 +31,10 @@ services:
       - ./monitoring/grafana-dashboard.json:/etc/grafana/dashboards/evotune.json:ro
       - grafana:/var/lib/grafana
     restart: unless-stopped
+
+secrets:
+  ray_token:
+    environment: RAY_AUTH_TOKEN
 
 volumes:
   grafana:

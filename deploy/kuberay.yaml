@@ -38,8 +38,6 @@ spec:
         annotations:
           # Evicting the head would interrupt every run.
           cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
-          prometheus.io/scrape: "true"
-          prometheus.io/port: "8080"
       spec:
         securityContext: &user
           runAsNonRoot: true
@@ -102,7 +100,8 @@ spec:
               volumeMounts: *mounts
           volumes: *volumes
 ---
-# Other pods get no further than the metrics. `kubectl port-forward` does not pass through this policy.
+# From outside the cluster, only the namespace `monitoring` gets in, and only to the metrics.
+# `kubectl port-forward` does not pass through this policy.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

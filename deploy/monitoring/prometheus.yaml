@@ -4,5 +4,8 @@ global:
 
 scrape_configs:
   - job_name: ray
+    # Ray's metrics take the cluster's token, as its dashboard does.
+    authorization:
+      credentials_file: /run/secrets/ray_token
     static_configs:
       - targets: ["head:8080"]

@@ -25,10 +25,10 @@ RECORD = "image.json"
 
 
 def context():
-    """The files that `docker build` would be sent."""
+    """The files that COPY can see."""
     lines = (CHECKOUT / ".dockerignore").read_text().splitlines()
     paths = exclude_paths(str(CHECKOUT), [line for line in lines if not line.startswith("#")])
-    return [path for path in map(Path, paths) if (CHECKOUT / path).is_file()]
+    return [path for path in map(Path, paths - {".dockerignore"}) if (CHECKOUT / path).is_file()]
 
 
 def copy(sources, destination):

@@ -84,3 +84,5 @@ def test_workers_and_prometheus_find_the_head(services, load, ray_start):
         assert ray_start(services[worker]["command"])["address"] == f"head:{head['port']}"
     [job] = load("monitoring/prometheus.yaml")[0]["scrape_configs"]
     assert job["static_configs"] == [{"targets": [f"head:{head['metrics_export_port']}"]}]
+    [secret] = services["prometheus"]["secrets"]
+    assert job["authorization"] == {"credentials_file": f"/run/secrets/{secret}"}

@@ -1,0 +1,208 @@
+"""Ray's job page in headless Chromium, and the Grafana dashboard's queries on a real Prometheus."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import requests
+from evotune.service import Client, SearchSpec
+from evotune.service.driver.monitors import METRICS
+from ruamel.yaml import YAML
+
+pytestmark = pytest.mark.services
+
+MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
+GRAFANA = json.loads((MONITORING / "grafana-dashboard.json").read_text())
+QUERIES = {
+    panel["title"] + target["legendFormat"].removeprefix("{{run}}"): target["expr"]
+    for panel in GRAFANA["panels"]
+    for target in panel["targets"]
+}
+# Chromium would otherwise call its maker.
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def installed(program):
+    return shutil.which(program) or pytest.skip(f"needs {program} on PATH")
+
+
+@pytest.fixture(scope="module")
+def token(local_cluster, private_home):
+    return (private_home / "token").read_text()
+
+
+@pytest.fixture(scope="module")
+def runs(local_cluster, tmp_path_factory):
+    return Client(storage=tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture(scope="module")
+def prometheus(local_cluster, token, private_home, tmp_path_factory, eventually):
+    """On the shipped config, with this head and its token. Gives a function that calls its API."""
+    folder, http = tmp_path_factory.mktemp("prometheus"), requests.Session()
+    http.trust_env = False
+    signed = {"Authorization": f"Bearer {token}"}
+    nodes = f"{local_cluster.address}/nodes?view=summary"
+    [head] = eventually(lambda: http.get(nodes, headers=signed).json()["data"]["summary"])
+    config = YAML(typ="safe").load(MONITORING / "prometheus.yaml")
+    config["global"]["scrape_interval"] = "1s"
+    [job] = config["scrape_configs"]
+    job["authorization"]["credentials_file"] = str(private_home / "token")
+    job["static_configs"][0]["targets"] = [f"127.0.0.1:{head['raylet']['metricsExportPort']}"]
+    (folder / "config.yaml").write_text(json.dumps(config))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def api(path, **parameters):
+        answer = http.get(f"http://{address}/api/v1/{path}", params=parameters).json()
+        assert answer["status"] == "success", answer
+        return answer["data"]
+
+    def ready():
+        assert server.poll() is None
+        with suppress(requests.ConnectionError):
+            return http.get(f"http://{address}/-/ready").ok
+
+    def scraping():
+        targets = api("targets")["activeTargets"]
+        assert not [target["lastError"] for target in targets if "HTTP status" in target["lastError"]]
+        return [target["health"] for target in targets] == ["up"]
+
+    options = ["--config.file=config.yaml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+    with subprocess.Popen([installed("prometheus"), *options], cwd=folder) as server:
+        try:
+            eventually(ready)
+            eventually(scraping)
+            yield api
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def plotted(prometheus):
+    """A query's value for each run, with the dashboard's variable filled in as Grafana fills it."""
+
+    def values(query, run):
+        series = prometheus("query", query=query.replace("$run", run))["result"]
+        assert all(set(one["metric"]) == {"run"} for one in series)
+        return {one["metric"]["run"]: float(one["value"][1]) for one in series}
+
+    return values
+
+
+@pytest.fixture(scope="module")
+def held(runs, plotted, new_probe, eventually):
+    """A run that Prometheus has seen advance, and that now stands still, so that its figures are known."""
+    probe = new_probe()
+    probe.hold_after(5)
+    run = runs.submit(probe.spec("rough_dome", name="held", metric="height", mode="max", trials=200, slots=1))
+
+    def scraped():
+        status = run.status()
+        return plotted(QUERIES["Candidates ended"], "held") == {"held": status.candidates} and status
+
+    eventually(probe.held)
+    eventually(lambda: (status := scraped()) and status.candidates >= 5)
+    probe.hold_after(65)
+    eventually(lambda: len(probe.held()) == 2 and (status := scraped()) and status.candidates >= 65)
+    yield run
+    run.stop(now=True)
+
+
+@pytest.fixture(scope="module")
+def search(runs, program, tmp_path_factory):
+    data = tmp_path_factory.mktemp("data") / "weather.csv"
+    program("example", "weather", data)
+    small = {"population": 4, "nadam": 1, "generations": 3, "epochs": 1, "lookback": 4, "space": {"units": 8}}
+    spec = SearchSpec(name="seattle", data=data, target="temp_max", preset="paper", slots=1, **small)
+    return runs.submit(spec).wait()
+
+
+@pytest.fixture(scope="module")
+def job_page(local_cluster, token, search, tmp_path_factory):
+    """Reached as a user reaches it: the token, the list of jobs, the run's row. Screenshots are kept."""
+    playwright = pytest.importorskip("playwright.sync_api")
+    shots = tmp_path_factory.mktemp("screenshots")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=installed("chromium"), args=OFFLINE)
+        page = browser.new_page(viewport={"width": 1600, "height": 2400})
+        page.set_default_timeout(90_000)
+        page.goto(f"{local_cluster.address}/#/jobs")
+        login = page.get_by_role("dialog").locator("input")
+        login.fill(token)
+        assert "seattle" not in page.inner_text("body")
+        login.press("Enter")
+        row = page.get_by_role("row").filter(has_text="search seattle")
+        row.wait_for()
+        page.screenshot(path=shots / "jobs.png")
+        row.get_by_role("link").first.click()
+        page.get_by_text("Finished: ").wait_for()
+        page.get_by_text("Actor Table").click()
+        page.get_by_text("CohortTrainer", exact=True).first.wait_for()
+        page.screenshot(path=shots / "job.png")
+        yield page
+        browser.close()
+
+
+def test_each_grafana_query_gives_the_runs_own_figure(held, plotted):
+    status, ended = held.status(), [c for c in held.candidates() if c.status != "running"]
+    losses = [candidate.loss for candidate in ended if candidate.loss is not None]
+    exact = {
+        "Progress": len(ended) / 200,
+        "Best loss": min(losses),
+        "Candidates ended": len(ended),
+        "Candidates failed": len(ended) - len(losses),
+        "Evolution generation": max(candidate.generation for candidate in held.candidates()),
+        "Evolution exchanges": len(held.exchanges()),
+        "Workers workers": 1,
+        "Workers training": 1,
+        "Waiting for resources": 0,
+    }
+    assert exact["Candidates failed"] and exact["Evolution exchanges"]
+    shown = {name: plotted(query, "held")["held"] for name, query in QUERIES.items()}
+    # These three follow the clock.
+    assert 0 < shown.pop("Workers' busy share") < 1
+    assert shown.pop("Throughput") >= len(ended) / (status.spent + 5)
+    assert shown.pop("Time left") > 0
+    assert shown == pytest.approx(exact)
+
+
+def test_the_run_menu_lists_runs_and_filters_every_query(held, prometheus, plotted):
+    [menu] = [variable for variable in GRAFANA["templating"]["list"] if variable["name"] == "run"]
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", menu["query"]).groups()
+    assert "held" in prometheus(f"label/{label}/values", **{"match[]": metric})
+    for query in QUERIES.values():
+        assert "held" in plotted(query, menu["allValue"])
+        assert not plotted(query, "another")
+    assert set(re.findall(r"ray_evotune_(\w+)", " ".join(QUERIES.values()))) == set(METRICS)
+
+
+def test_the_job_log_has_a_line_for_each_generation_and_exchange(job_page, search):
+    text = job_page.inner_text("body")
+    generations = sorted({candidate.generation for candidate in search.candidates()})
+    assert len(generations) == 3
+    assert re.findall(r"Generation (\d+): ", text) == [str(number) for number in generations]
+    assert len(re.findall(r"Exchange \d+: ", text)) == len(search.exchanges()) > 0
+
+
+def test_the_jobs_actors_carry_the_runs_name(job_page):
+    assert re.findall(r"evotune \S+ slot \d+", job_page.inner_text("body")) == ["evotune seattle slot 1"]
+
+
+def test_the_jobs_metadata_names_the_run_its_kind_and_its_target(job_page):
+    shown = re.search(r"User-provided metadata\s+(\{.*?\})", job_page.inner_text("body"), re.DOTALL)[1]
+    assert json.loads(shown).items() >= {"name": "seattle", "kind": "search", "target": "temp_max"}.items()
