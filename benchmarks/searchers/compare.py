@@ -32,11 +32,23 @@ class Results:
     def runs(self, method, family, task):
         return runs.runs(method, family, task, self.options.data, self.options.cache, self.options.seeds)
 
+    def has(self, method, family, task):
+        last = runs.cached_at(method, family, task, self.options.cache, self.options.seeds - 1)
+        return not self.options.cached or last.exists()
+
+    def tasks(self, family, *methods):
+        return [task for task in TASKS[family] if all(self.has(method, family, task) for method in methods)]
+
     def curves(self, family, *methods):
         """For each task, the curves of each method."""
-        return [
-            [best_so_far(self.runs(method, family, task)) for method in methods] for task in TASKS[family]
-        ]
+        return {
+            task: [best_so_far(self.runs(method, family, task)) for method in methods]
+            for task in self.tasks(family, *methods)
+        }
+
+
+def label(family, tasks):
+    return f"{family}, {len(tasks)} of {len(TASKS[family])} tasks"
 
 
 def steps_to(curves, target):
@@ -49,9 +61,9 @@ def against_tpe(results):
         return first_reached(mine, target) / first_reached(tpe, target)
 
     rows = []
-    for family, names in TASKS.items():
+    for family in TASKS:
         tasks = results.curves(family, "evotune", "TPE")
-        for name, (mine, tpe) in zip(names, tasks, strict=True):
+        for name, (mine, tpe) in tasks.items():
             target = median(tpe[:, -1])
             cells = [
                 f"{target:.3f}",
@@ -60,7 +72,7 @@ def against_tpe(results):
                 ratio(share, [[mine, tpe]]),
             ]
             rows.append([f"{family} {name}", *cells])
-        rows.append([f"**{family}**, geometric mean", "", "", "", ratio(share, tasks)])
+        rows.append([f"**{family}**, geometric mean", "", "", "", ratio(share, tasks.values())])
     table(
         "Trials to reach TPE's median at 150 trials", ["Task", "That loss", "TPE", "evotune", "Share"], rows
     )
@@ -70,7 +82,9 @@ def differences(results, title, family_methods, checkpoints):
     """How much higher each method's mean best loss is than that of its reference."""
     rows = []
     for family, method, reference in family_methods:
-        tasks = results.curves(family, method, reference)
+        tasks = results.curves(family, method, reference).values()
+        if not tasks:
+            continue
         gaps = [
             interval(
                 lambda a, b: a.mean() - b.mean(),
@@ -79,7 +93,7 @@ def differences(results, title, family_methods, checkpoints):
             )
             for n in checkpoints
         ]
-        rows.append([family, f"{method} less {reference}", *gaps])
+        rows.append([label(family, tasks), f"{method} less {reference}", *gaps])
     table(title, ["Benchmark", "Mean best loss", *checkpoints], rows)
 
 
@@ -90,7 +104,8 @@ def against_gp(results):
 
 def suggestion_time(results):
     rows = []
-    for family, names in TASKS.items():
+    for family in TASKS:
+        names = results.tasks(family, "GPSampler")
         mine, gp, tpe = (
             # Optuna's first ten are random, and load its libraries.
             np.array(
@@ -103,7 +118,7 @@ def suggestion_time(results):
             for method in ("evotune", "GPSampler", "TPE")
         )
         times = [f"{1000 * seconds.mean():.1f}" for seconds in (mine, gp, tpe)]
-        rows.append([family, *times, interval(lambda a, b: a.mean() / b.mean(), [[mine, gp]])])
+        rows.append([label(family, names), *times, interval(lambda a, b: a.mean() / b.mean(), [[mine, gp]])])
     table(
         "CPU ms a suggestion, trials 12 to 100",
         ["Benchmark", "evotune", "GPSampler", "TPE", "Share of GP's"],
@@ -140,16 +155,17 @@ def by_epochs(results):
     def share(mine, *peers):
         return first_reached(mine, target(peers)) / EPOCH_BUDGET
 
-    tasks, rows = results.curves("LCBench", "evotune, early stopping", *PRUNING_PEERS), []
-    for name, (mine, *peers) in zip(TASKS["LCBench"], tasks, strict=True):
+    names = [peer for peer in PRUNING_PEERS if results.tasks("LCBench", peer) == TASKS["LCBench"]]
+    tasks, rows = results.curves("LCBench", "evotune, early stopping", *names), []
+    for name, (mine, *peers) in tasks.items():
         finals = [f"{median(curves[:, -1]):.2f}" for curves in (*peers, mine)]
         quickest = min(first_reached(curves, target(peers)) for curves in peers)
         rows.append([name, *finals, quickest, steps_to(mine, target(peers)), ratio(share, [[mine, *peers]])])
-    rows.append(["**Geometric mean**", *[""] * 6, ratio(share, tasks)])
+    rows.append(["**Geometric mean**", *[""] * (len(names) + 3), ratio(share, tasks.values())])
     header = [
         "Task",
-        *PRUNING_PEERS,
-        "evotune",
+        *names,
+        "evotune, in half",
         "Best peer's epochs",
         "evotune's epochs",
         f"Share of {EPOCH_BUDGET}",
@@ -189,16 +205,20 @@ def ablation(results):
 def draw(results, folder):
     def panels(families, methods):
         return {
-            f"{family} {task}": dict(zip(methods, curves, strict=True))
+            f"{family} {task}": {
+                method: best_so_far(results.runs(method, family, task))
+                for method in methods
+                if results.has(method, family, task)
+            }
             for family in families
-            for task, curves in zip(TASKS[family], results.curves(family, *methods), strict=True)
+            for task in TASKS[family]
         }
 
     folder.mkdir(parents=True, exist_ok=True)
     plot(
-        folder / "regret-trials.png", panels(TASKS, ("evotune", "GPSampler", "TPE", "no screening")), "trials"
+        folder / "regret-trials.png", panels(TASKS, ("evotune", "TPE", "no screening", "GPSampler")), "trials"
     )
-    methods = ("evotune, early stopping", *PRUNING_PEERS, "no early stopping")
+    methods = ("evotune, early stopping", "no early stopping", *PRUNING_PEERS)
     plot(folder / "regret-epochs.png", panels(["LCBench"], methods), "epochs")
 
 
@@ -212,12 +232,13 @@ def main():
     )
     parser.add_argument("--data", required=True, help="the folder that holds lcbench/")
     parser.add_argument("--cache", required=True)
+    parser.add_argument("--cached", action="store_true", help="leave out peers' runs that the cache lacks")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--dehb-python", default=sys.executable, help="a Python with dehb and onnxruntime")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--images", type=Path, help="where to draw the regret curves")
     options = parser.parse_args()
-    if "by_epochs" in options.only or options.images:
+    if not options.cached and ("by_epochs" in options.only or options.images):
         command = [
             options.dehb_python,
             runs.__file__,

@@ -21,27 +21,31 @@ EPOCH_BUDGET = 40 * problems.EPOCHS
 
 BY_TRIALS = {
     "evotune": partial(ours.by_trials, trials=150),
-    "evotune, 16 at once": partial(ours.by_trials, trials=240, workers=16),
+    "evotune, 16 at once": partial(ours.by_trials, trials=200, workers=16),
     "no exchange": partial(ours.by_trials, trials=100, exchange=False),
     "no screening": partial(ours.by_trials, trials=150, strategy="textbook"),
     "TPE": partial(peers.optuna_trials, sampler="TPESampler", trials=150),
     "GPSampler": partial(peers.optuna_trials, sampler="GPSampler", trials=100),
 }
 BY_EPOCHS = {
-    "evotune, early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET),
+    "evotune, early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET // 2),
     "early stopping, no exchange": partial(ours.by_epochs, epochs=EPOCH_BUDGET // 2, exchange=False),
-    "no early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET, first_epochs=None),
+    "no early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET // 2, first_epochs=None),
     "DEHB": partial(peers.dehb_epochs, epochs=EPOCH_BUDGET),
     "TPE + Hyperband": partial(peers.optuna_epochs, sampler="TPESampler", epochs=EPOCH_BUDGET),
     "GPSampler + Hyperband": partial(peers.optuna_epochs, sampler="GPSampler", epochs=EPOCH_BUDGET),
 }
 
 
+def cached_at(method, family, task, cache, seed):
+    return Path(cache) / method / f"{family}-{task}-{seed}.json"
+
+
 def runs(method, family, task, data, cache, seeds):
     """One result a seed, from the cache where it has one."""
     results = []
     for seed in range(seeds):
-        path = Path(cache) / method / f"{family}-{task}-{seed}.json"
+        path = cached_at(method, family, task, cache, seed)
         if not path.exists():
             problem = problems.load(family, task, data)
             problem.reseed(seed)
