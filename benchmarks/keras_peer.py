@@ -1,8 +1,10 @@
 """Times a sample of jobs in Keras on Ray Tune, with actors reused and one thread each."""
 
 import os
+import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 
 import numpy as np
 from harness import evotune, header, row
@@ -36,7 +38,7 @@ def in_keras(train, jobs):
         tune.report({"loss": loss, "seconds": time.perf_counter() - began})
 
     began = time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder, embedded_ray():
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr), embedded_ray():
         results = tune.Tuner(
             tune.with_parameters(trainable, jobs=jobs),
             param_space={"job": tune.grid_search(range(len(jobs)))},
