@@ -5,7 +5,9 @@ import re
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,10 @@ OFFLINE = [
 
 def installed(program):
     return shutil.which(program) or pytest.skip(f"needs {program} on PATH")
+
+
+def ended(run):
+    return [candidate for candidate in run.candidates() if candidate.status != "running"]
 
 
 @pytest.fixture(scope="module")
@@ -93,33 +99,29 @@ def prometheus(local_cluster, token, private_home, tmp_path_factory, eventually)
 
 
 @pytest.fixture(scope="module")
-def plotted(prometheus):
-    """A query's value for each run, with the dashboard's variable filled in as Grafana fills it."""
-
-    def values(query, run):
-        series = prometheus("query", query=query.replace("$run", run))["result"]
-        assert all(set(one["metric"]) == {"run"} for one in series)
-        return {one["metric"]["run"]: float(one["value"][1]) for one in series}
-
-    return values
-
-
-@pytest.fixture(scope="module")
-def held(runs, plotted, new_probe, eventually):
-    """A run that Prometheus has seen advance, and that now stands still, so that its figures are known."""
+def held(runs, prometheus, new_probe, eventually):
+    """A run that has advanced and now stands still, and the dashboard's plots of it at that moment."""
     probe = new_probe()
     probe.hold_after(5)
     run = runs.submit(probe.spec("rough_dome", name="held", metric="height", mode="max", trials=200, slots=1))
 
+    def plotted(moment, query, choice="held"):
+        """Each run's value, with the menu's choice filled in as Grafana fills it."""
+        series = prometheus("query", query=query.replace("$run", choice), time=moment)["result"]
+        assert all(set(one["metric"]) == {"run"} for one in series)
+        return {one["metric"]["run"]: float(one["value"][1]) for one in series}
+
     def scraped():
-        status = run.status()
-        return plotted(QUERIES["Candidates ended"], "held") == {"held": status.candidates} and status
+        # Far enough back that no scrape from before then is still under way.
+        then = partial(plotted, time.time() - 5)
+        shown = then(QUERIES["Candidates ended"]), then(QUERIES["Workers training"])
+        return shown == ({"held": len(ended(run))}, {"held": 1}) and then
 
     eventually(probe.held)
-    eventually(lambda: (status := scraped()) and status.candidates >= 5)
+    eventually(scraped)
     probe.hold_after(65)
-    eventually(lambda: len(probe.held()) == 2 and (status := scraped()) and status.candidates >= 65)
-    yield run
+    eventually(lambda: len(probe.held()) == 2)
+    yield run, eventually(scraped)
     run.stop(now=True)
 
 
@@ -134,7 +136,7 @@ def search(runs, program, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def job_page(local_cluster, token, search, tmp_path_factory):
-    """Reached as a user reaches it: the token, the list of jobs, the run's row. Screenshots are kept."""
+    """Reached as a user reaches it: the token, the list of jobs, the run's name. Screenshots are kept."""
     playwright = pytest.importorskip("playwright.sync_api")
     shots = tmp_path_factory.mktemp("screenshots")
     with playwright.sync_playwright() as driver:
@@ -146,7 +148,7 @@ def job_page(local_cluster, token, search, tmp_path_factory):
         login.fill(token)
         assert "seattle" not in page.inner_text("body")
         login.press("Enter")
-        row = page.get_by_role("row").filter(has_text="search seattle")
+        row = page.get_by_role("row").filter(has=page.get_by_role("cell", name="seattle", exact=True))
         row.wait_for()
         page.screenshot(path=shots / "jobs.png")
         row.get_by_role("link").first.click()
@@ -158,30 +160,32 @@ def job_page(local_cluster, token, search, tmp_path_factory):
         browser.close()
 
 
-def test_each_grafana_query_gives_the_runs_own_figure(held, plotted):
-    status, ended = held.status(), [c for c in held.candidates() if c.status != "running"]
-    losses = [candidate.loss for candidate in ended if candidate.loss is not None]
+def test_each_grafana_query_gives_the_runs_own_figure(held):
+    run, plotted = held
+    count = len(ended(run))
+    losses = [candidate.loss for candidate in ended(run) if candidate.loss is not None]
     exact = {
-        "Progress": len(ended) / 200,
+        "Progress": count / 200,
         "Best loss": min(losses),
-        "Candidates ended": len(ended),
-        "Candidates failed": len(ended) - len(losses),
-        "Evolution generation": max(candidate.generation for candidate in held.candidates()),
-        "Evolution exchanges": len(held.exchanges()),
+        "Candidates ended": count,
+        "Candidates failed": count - len(losses),
+        "Evolution generation": max(candidate.generation for candidate in run.candidates()),
+        "Evolution exchanges": len(run.exchanges()),
         "Workers workers": 1,
         "Workers training": 1,
         "Waiting for resources": 0,
     }
     assert exact["Candidates failed"] and exact["Evolution exchanges"]
-    shown = {name: plotted(query, "held")["held"] for name, query in QUERIES.items()}
+    shown = {name: plotted(query)["held"] for name, query in QUERIES.items()}
     # These three follow the clock.
     assert 0 < shown.pop("Workers' busy share") < 1
-    assert shown.pop("Throughput") >= len(ended) / (status.spent + 5)
+    assert shown.pop("Throughput") >= count / (run.status().spent + 5)
     assert shown.pop("Time left") > 0
     assert shown == pytest.approx(exact)
 
 
-def test_the_run_menu_lists_runs_and_filters_every_query(held, prometheus, plotted):
+def test_the_run_menu_lists_runs_and_filters_every_query(held, prometheus):
+    _, plotted = held
     [menu] = [variable for variable in GRAFANA["templating"]["list"] if variable["name"] == "run"]
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", menu["query"]).groups()
     assert "held" in prometheus(f"label/{label}/values", **{"match[]": metric})
