@@ -126,7 +126,7 @@ class Run:
         if state.status == "interrupted":
             raise RunFailed(
                 f"Run {self.name} was interrupted: {state.message}. "
-                f"`evotune resume {self.name}` goes on from its {state.candidates} candidates."
+                f"Resume it to go on from its {state.candidates} candidates."
             )
         return self
 

@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator
 
+from ..errors import RunFailed
 from ..run import Run
 from ..store.lease import State
 from .options import Place
@@ -23,15 +24,22 @@ def see_through(run: Run, place: Place, detach: bool, json: bool) -> None:
         else:
             print(run.name)
         return
+    way_on = f"Go on with `evotune resume {run.name}{place.flags()}`."
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         (_draw if sys.stderr.isatty() else _print)(_this_attempt(run))
     except KeyboardInterrupt:
         print("Interrupting; every finished candidate is kept.", file=sys.stderr)
         run.stop(now=True)
-        print(f"Go on with `evotune resume {run.name}{place.flags()}`.", file=sys.stderr)
+        print(way_on, file=sys.stderr)
         raise
-    (print_json if json else print_result)(run.wait().best())
+    try:
+        run.wait()
+    except RunFailed as error:
+        raise RunFailed(
+            f"{error}\n{way_on}" if run.status().status == "interrupted" else str(error)
+        ) from None
+    (print_json if json else print_result)(run.best())
 
 
 def _this_attempt(run: Run) -> Iterator[tuple[State, list[str]]]:

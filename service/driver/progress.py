@@ -68,7 +68,7 @@ class Progress:
         while self._untold and (last or (len(self._untold) > 1 and not self._untold[min(self._untold)])):
             self._told_generation = min(self._untold)
             del self._untold[self._told_generation]
-            self._tell(f"Generation {self._told_generation}")
+            self._tell(f"Generation {self._told_generation}", last)
         if self._state.candidates > self._told_count and time.monotonic() - self._told_at > _QUIET_SECONDS:
             self._tell("So far")
 
@@ -92,6 +92,6 @@ class Progress:
         elif state.best_loss is None or candidate.loss < state.best_loss:
             state.best_loss, state.best = candidate.loss, self.describe_loss(candidate.loss)
 
-    def _tell(self, heading: str) -> None:
+    def _tell(self, heading: str, last: bool = False) -> None:
         self._told_at, self._told_count = time.monotonic(), self._state.candidates
-        self._store.log(f"{heading}: {self._state.progress()}")
+        self._store.log(f"{heading}: {self._state.progress(time_left=not last)}")
