@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import sys
 
 from threadpoolctl import threadpool_limits
 
@@ -12,6 +13,7 @@ from . import program_cache
 # Trials are then placed and sized as on real ones, and train on the CPU. For tests of a cluster.
 LOGICAL_GPU_MB = "EVOTUNE_LOGICAL_GPU_MB"
 
+_EAGER_KERAS = "keras.src.optimizers"
 _MB = 2**20
 # Each process's CUDA context and kernels lie outside TensorFlow's pool, but inside its share.
 _CONTEXT_BYTES = 600 * _MB
@@ -54,8 +56,13 @@ def configure(cpus: int, gpu_share: float, tensorflow: bool) -> int | None:
         program_cache.enable()
     # The import leaves many objects that live for ever, and every collection would walk over them.
     gc.disable()
+    # TensorFlow would also load Keras, a third of its import time, and carries on if it cannot.
+    skipped = _EAGER_KERAS not in sys.modules
+    sys.modules.setdefault(_EAGER_KERAS, None)  # pyright: ignore[reportArgumentType]
     from .tensors import tf
 
+    if skipped:
+        del sys.modules[_EAGER_KERAS]
     gc.freeze()
     gc.enable()
     tf.get_logger().setLevel("ERROR")

@@ -65,8 +65,9 @@ def dataset():
 
 
 def build(config):
-    import keras
+    from tensorflow import keras
+    from tensorflow.keras.layers import Dense
 
-    model = keras.Sequential([keras.layers.Dense(1)])
+    model = keras.Sequential([Dense(1)])
     model.compile(keras.optimizers.Adam(config["rate"]), "mse")
     return model
