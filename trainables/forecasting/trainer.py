@@ -13,7 +13,6 @@ from ..archive import pack, unpack
 from ..engine import Stack
 from ..members import Member
 from ..metrics import scores
-from ..networks import Network
 from ..work import Outcome, Task
 from .design import Terms
 from .intervals import calibrate
@@ -23,6 +22,7 @@ from .stages import FittedStage
 from .timeline import Timeline
 
 CURVE_POINTS = 30
+PLACES = 10
 
 
 class Trainer:
@@ -36,6 +36,8 @@ class Trainer:
             )
         )
         self._setup_seconds = 0.0
+        # Each width is compiled: seven of them for the paper's long training, two for each other kind.
+        self._width_step = 16 * -(-widest // (16 * (7 if plan.paper else 2)))
 
     @cached_property
     def folds(self) -> list[FittedStage]:
@@ -104,7 +106,8 @@ class Trainer:
     def outputs(self, stage: FittedStage, members: Sequence[Member]) -> np.ndarray:
         """[member, origin, step] on the rows that score a stage."""
         outputs = np.empty((len(members), len(stage.origins), self.plan.horizon), np.float32)
-        for places, stack in self._stacks(stage, members):
+        # Forecasting is too quick to repay a program for each width.
+        for places, stack in self._stacks(stage, members, widest=True):
             outputs[places] = stack.forecast(*stage.windows)
         return outputs
 
@@ -119,7 +122,7 @@ class Trainer:
         ]
         legs = [range(before, task.payload.epochs) for task, before in zip(tasks, done, strict=True)]
         curves = [np.zeros(0)] * len(tasks)
-        for places, stack in self._stacks(stage, members):
+        for places, stack in self._stacks(stage, members, widest=len(members) > 1):
             batches = [
                 design.batches(stage.lessons, tasks[p].config, tasks[p].payload.seed, legs[p]) for p in places
             ]
@@ -128,24 +131,20 @@ class Trainer:
                 members[place], curves[place] = member, own.reshape(len(legs[place]), -1).mean(axis=1)
         return members, curves
 
-    def _stacks(self, stage: FittedStage, members: Sequence[Member]) -> Iterator[tuple[list[int], Stack]]:
+    def _stacks(
+        self, stage: FittedStage, members: Sequence[Member], widest: bool
+    ) -> Iterator[tuple[list[int], Stack]]:
         """The members that one program can hold, together, with their places in `members`."""
         groups = defaultdict(list)
         for place, member in enumerate(members):
             groups[member.network.kind, member.recipe.optimizer].append(place)
         for places in groups.values():
             group = [members[place] for place in places]
-            size = 1 << (len(group) - 1).bit_length()
-            size -= size // 4 * (len(group) <= size * 3 // 4)
-            yield places, Stack(group, self._envelope(stage, group), stage.design.framing, size)
-
-    def _envelope(self, stage: FittedStage, group: Sequence[Member]) -> Network:
-        """Few shapes, since each is compiled. Several members always take the widest."""
-        network = group[0].network
-        if len(group) > 1:
-            network = replace(network, units=(self._widest,))
-        step = 16 * -(-self._widest // (16 * (7 if self.plan.paper else 2)))
-        return stage.design.envelope(network.widened(step, self._widest))
+            network = replace(group[0].network, units=(self._widest,)) if widest else group[0].network
+            envelope = stage.design.envelope(network.widened(self._width_step, self._widest))
+            # Few sizes of stack, since each is compiled.
+            size = len(group) if len(group) == 1 else -(-len(group) // PLACES) * PLACES
+            yield places, Stack(group, envelope, stage.design.framing, size)
 
     def _outcome(
         self,
