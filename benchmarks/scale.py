@@ -65,12 +65,12 @@ def measure(name, budget):
         options = ["--target", "y", "--horizon", horizon, "--budget", budget, "--name", name]
         seconds, began, memory = watched(home, "search", file, *options)
         run = Client(storage=Path(home) / "runs").get(name)
-        best, candidates, model = run.best(), run.candidates(), run.model()
+        status, best, candidates, model = run.status(), run.best(), run.candidates(), run.model()
         predicting, _ = evotune(home, "predict", name, file)
     spans = np.array(
         [[datetime.fromisoformat(t).timestamp() for t in (c.started, c.finished)] for c in candidates]
     )
-    busy = sum(c.seconds for c in candidates[2:]) / (2 * (spans.max() - spans[2, 0])) if len(spans) > 2 else 0
+    busy = status["busy_seconds"] / (status["slots"] * (status["spent"] - (spans.min() - began)))
     history = table[-5000:]
     model.predict(history), model.backtest(history[-1000:])
     one = statistics.median(timeit.repeat(lambda: model.predict(history), number=1, repeat=50))

@@ -13,7 +13,7 @@ from ...trainables.errors import InputError
 def write_example(name: str, path: Path) -> None:
     """Write "weather" (measured) or "oxygen" (simulated) as CSV. An existing file is never replaced."""
     if name == "weather":
-        text = files(__package__).joinpath("seattle_weather.csv").read_text()
+        text = files(__name__).joinpath("seattle_weather.csv").read_text()
     elif name == "oxygen":
         from .pond import simulate_pond
 

@@ -30,8 +30,8 @@ EPOCHS = 9
 FINALISTS, SEEDS_A_FINALIST = 6, 2
 # The default search reads the latest rows only: this many, and fewer of a wide table.
 MOST_ROWS, MOST_VALUES = 400_000, 4_000_000
-# Importance, the final files and stopping Ray.
-LAST_SECONDS = 4.0
+# Delivery, and permutation importance for each column.
+LAST_SECONDS, SECONDS_A_COLUMN = 3.0, 0.12
 
 
 class Search(Evolving):
@@ -124,9 +124,10 @@ class Search(Evolving):
             raise RunFailed(f"The winner could not be scored: {outcome.error}")
 
     def reserved_seconds(self, allowance: Allowance) -> float:
-        # A worker's first set-up fitted every fold; the end fits two longer stages and scores more origins.
+        # A worker's set-up fitted and scored every fold; the end fits two stages and scores one.
         setup = self._leader.get("setup_seconds", 0.0)
-        last = LAST_SECONDS + setup * (1 + 3 / len(self.plan.folds))
+        last = LAST_SECONDS + SECONDS_A_COLUMN * len(self.plan.series.layout.columns)
+        last += setup * (0.3 + 1.6 / len(self.plan.folds))
         if self.plan.paper:
             return last + super().reserved_seconds(allowance)
         training = sum(self._seconds_alone(candidate) for candidate in self._finalists)

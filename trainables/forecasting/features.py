@@ -9,6 +9,9 @@ from .cleaning import earlier, filled, spikes
 from .rhythm import Rhythm
 from .timeline import Rows
 
+# A wider table gets fewer lags of each covariate, since the ridge's cost grows with their cube.
+DETAILED_COLUMNS = 12
+
 
 class Signal(NamedTuple):
     """A cleaned series, as running sums so that the mean of any stretch costs two look-ups."""
@@ -96,7 +99,8 @@ def describe(cleaned: Cleaned, origins: Tensor, rhythm: Rhythm, known: int) -> D
     values, sums, calendar, age = cleaned.signal
     last = or_zero(tf.gather(values, origins))
     count, cycle = tf.shape(origins)[0], rhythm.cycle
-    coarse = np.unique([1, 2, 4, cycle // 12, cycle // 6, cycle // 3, cycle, 3 * cycle])
+    finer = [2, 4, cycle // 12, cycle // 3, 3 * cycle] if last.shape[1] <= DETAILED_COLUMNS else []
+    coarse = np.unique([1, cycle // 6, cycle, *finer])
     covariates = or_zero(means(sums[:, :, 1:], age, origins, coarse) - last[:, None, 1:])
     shared = {
         "lags": or_zero(
