@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from evotune.service import EnsembleSpec
 
-from .in_process import InProcess
+from ..in_process import InProcess
 
 
 @pytest.fixture(scope="session")

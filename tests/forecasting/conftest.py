@@ -1,43 +1,17 @@
-import json
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
-from evotune.service.experiments.base import Allowance
-from evotune.service.experiments.search import Search
-from evotune.service.specs.search import SearchSpec
-from evotune.trainables.model import load_model
+from evotune.service import SearchSpec
 
-
-class Searched:
-    """A search run in this process, on real TensorFlow, with its files kept in memory."""
-
-    def __init__(self, data, gpu_memory=None, **options):
-        spec = SearchSpec(data=data, **options)
-        self.files, self.artifacts, self.candidates, self.cohorts = Search.prepare(spec), {}, [], []
-        self.read, self.write, self.artifact = self.files.get, self.files.__setitem__, self.artifacts.get
-        self.record_exchange = self.log = print
-        search = Search(spec, self)
-        self.workload = search.workload()
-        while cohort := search.next_cohort(
-            Allowance(None, spec.trials - len(self.candidates), 1, gpu_memory)
-        ):
-            self.cohorts.append(cohort)
-            for index, outcome in enumerate(self.workload.run(cohort.tasks)):
-                candidate = None
-                if cohort.candidates:
-                    ended = {"loss": outcome.loss, "details": outcome.details, "seconds": outcome.seconds}
-                    self.candidates.append(candidate := replace(cohort.candidates[index], **ended))
-                    self.artifacts[outcome.id] = outcome.artifact
-                search.tell(outcome, candidate)
-        self.best = json.loads(json.dumps(search.summary(), allow_nan=False))
-        self.model = load_model(self.files["model.npz"])
+from ..in_process import InProcess
 
 
 @pytest.fixture(scope="session")
 def search():
-    return Searched
+    def run(data, trials, gpu_memory=None, **options):
+        return InProcess(SearchSpec(data=data, **options)).attempt(trials, gpu_memory=gpu_memory)
+
+    return run
 
 
 @pytest.fixture(scope="session")

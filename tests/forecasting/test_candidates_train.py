@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 
 def test_a_continued_candidate_ends_as_one_trained_at_one_go(searched):
-    config = searched.best["config"]
+    config = searched.summary["config"]
     (first,) = searched.workload.run([Task("a", config, Train(1, seed=7))])
     (continued,) = searched.workload.run([Task("b", config, Train(3, 7, first.artifact))])
     (whole,) = searched.workload.run([Task("c", config, Train(3, seed=7))])
@@ -42,9 +42,9 @@ def test_on_a_gpu_candidates_share_a_trial_and_get_the_results_they_would_alone(
 def test_a_narrowed_range_keeps_its_scale(search, river, small):
     space = small["space"] | {"learning_rate": {"low": "1e-3", "high": 0.002}}
     run = search(river, target="oxygen", lookback=12, **small | {"space": space, "trials": 1})
-    assert run.best["space"]["learning_rate"] == {"low": 0.001, "high": 0.002, "log": True}
-    assert 0.001 <= run.best["config"]["learning_rate"] <= 0.002
-    assert run.best["config"]["lookback"] == 12
+    assert run.summary["space"]["learning_rate"] == {"low": 0.001, "high": 0.002, "log": True}
+    assert 0.001 <= run.summary["config"]["learning_rate"] <= 0.002
+    assert run.summary["config"]["lookback"] == 12
 
 
 @pytest.mark.parametrize(

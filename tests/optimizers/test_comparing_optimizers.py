@@ -5,7 +5,7 @@ from evotune.service import InputError, OptimizerBenchmarkSpec
 from evotune.trainables.comparison.ranking import FIGURES
 from pydantic import ValidationError
 
-from ..ensemble.in_process import InProcess
+from ..in_process import InProcess
 
 DAYS = np.arange(900)
 WARMTH = 15 + 8 * np.sin(DAYS / 9) + np.random.default_rng(0).normal(0, 1, len(DAYS))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from evotune.service import EnsembleSpec, OptimizerBenchmarkSpec
 
-from ..ensemble.in_process import InProcess
+from ..in_process import InProcess
 
 # With a gap among the test rows, and no time column.
 LEVEL = 5 + np.sin(np.arange(120) * np.pi / 6) + np.random.default_rng(0).normal(0, 0.1, 120)

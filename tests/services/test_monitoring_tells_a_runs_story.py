@@ -26,16 +26,6 @@ QUERIES = {
     for target in panel["targets"]
 }
 # Chromium would otherwise call its maker.
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 
 def installed(program):
@@ -135,29 +125,25 @@ def search(runs, program, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def job_page(local_cluster, token, search, tmp_path_factory):
+def job_page(browser, local_cluster, token, search, tmp_path_factory):
     """Reached as a user reaches it: the token, the list of jobs, the run's name. Screenshots are kept."""
-    playwright = pytest.importorskip("playwright.sync_api")
     shots = tmp_path_factory.mktemp("screenshots")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=installed("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1600, "height": 2400})
-        page.set_default_timeout(90_000)
-        page.goto(f"{local_cluster.address}/#/jobs")
-        login = page.get_by_role("dialog").locator("input")
-        login.fill(token)
-        assert "seattle" not in page.inner_text("body")
-        login.press("Enter")
-        row = page.get_by_role("row").filter(has=page.get_by_role("cell", name="seattle", exact=True))
-        row.wait_for()
-        page.screenshot(path=shots / "jobs.png")
-        row.get_by_role("link").first.click()
-        page.get_by_text("Finished: ").wait_for()
-        page.get_by_text("Actor Table").click()
-        page.get_by_text("CohortTrainer", exact=True).first.wait_for()
-        page.screenshot(path=shots / "job.png")
-        yield page
-        browser.close()
+    page = browser.new_page(viewport={"width": 1600, "height": 2400})
+    page.set_default_timeout(90_000)
+    page.goto(f"{local_cluster.address}/#/jobs")
+    login = page.get_by_role("dialog").locator("input")
+    login.fill(token)
+    assert "seattle" not in page.inner_text("body")
+    login.press("Enter")
+    row = page.get_by_role("row").filter(has=page.get_by_role("cell", name="seattle", exact=True))
+    row.wait_for()
+    page.screenshot(path=shots / "jobs.png")
+    row.get_by_role("link").first.click()
+    page.get_by_text("Finished: ").wait_for()
+    page.get_by_text("Actor Table").click()
+    page.get_by_text("CohortTrainer", exact=True).first.wait_for()
+    page.screenshot(path=shots / "job.png")
+    return page
 
 
 def test_each_grafana_query_gives_the_runs_own_figure(held):

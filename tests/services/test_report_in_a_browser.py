@@ -1,7 +1,6 @@
 """Real runs of every kind, reported by the command and opened in headless Chromium."""
 
 import os
-import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,16 +14,6 @@ pytestmark = pytest.mark.services
 
 TARGET, FEATURE = "$O_2$ <img src=x onerror=alert(1)>", "_溶氧 $t$"
 SCREENS = {"phone": 360, "tablet": 768, "laptop": 1280}
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-]
 CHARTS = {
     "search": {
         "The latest test forecasts",
@@ -60,15 +49,6 @@ MEASURE = """() => [...document.querySelectorAll("figure")].map(figure => {
         cut: texts.filter(text => outside(text.getBoundingClientRect())).map(text => text.textContent),
     };
 })"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
 
 
 @pytest.fixture(scope="module")
