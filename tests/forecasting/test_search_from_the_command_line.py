@@ -31,7 +31,7 @@ def test_a_search_reports_its_result_and_its_exchange_without_noise(program, sea
     best = json.loads(output)
     assert best == program.json("best", "a", *store)
     assert (best["name"], best["exchanges"], best["candidates"]) == ("a", 1, 18)
-    assert set(best["config"]) == {"units", "learning_rate"}
+    assert set(best["config"]) == {"units", "learning_rate", "lookback"}
     assert 1 < best["test"]["rmse"] < 8
     assert "xchange" in progress
     assert not any(noise in progress.lower() for noise in ("tensorflow", "warning", "pid="))
