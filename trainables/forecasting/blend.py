@@ -25,10 +25,16 @@ def choose_shares(
     observed = np.isfinite(truth)
     parts = np.concatenate([(terms.unit[:, None] * outputs)[..., None], terms.corrections], axis=2)[observed]
     left = (truth - terms.base)[observed]
-    weight = np.sqrt(evidence / max(np.sum(left**2), 1e-300))
-    system = (
-        np.concatenate([parts * weight, np.diag(1 / DOUBT)]),
-        np.concatenate([left * weight, usual / DOUBT]),
-    )
-    options = BASELINES | {"blend": tuple(lsq_linear(*system, bounds=(0, 1.2)).x.tolist())}
-    return min(options.items(), key=lambda option: np.sum((left - parts @ option[1]) ** 2))
+
+    def error(option: tuple[str, tuple[float, ...]]) -> float:
+        return float(np.sum((left - parts @ option[1]) ** 2))
+
+    baseline = min(BASELINES.items(), key=error)
+    # Where a naive forecast beats the ridge, the mean of the two is a safer start than either.
+    centre = np.array(usual) if baseline[0] == "ridge" else (np.array(usual) + baseline[1]) / 2
+    rounding = 1e-9 * np.sum(left**2) + 1e-200
+    weight = np.sqrt(evidence / (error(baseline) + rounding))
+    rows = np.concatenate([parts * weight, np.diag(1 / DOUBT)])
+    shares = lsq_linear(rows, np.concatenate([left * weight, centre / DOUBT]), bounds=(0, 1.2)).x
+    blend = "blend", tuple(shares.tolist())
+    return blend if error(blend) + rounding < error(baseline) else baseline
