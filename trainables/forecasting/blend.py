@@ -32,7 +32,7 @@ def choose_shares(
     baseline = min(BASELINES.items(), key=error)
     # Where a naive forecast beats the ridge, the mean of the two is a safer start than either.
     centre = np.array(usual) if baseline[0] == "ridge" else (np.array(usual) + baseline[1]) / 2
-    rounding = 1e-9 * np.sum(left**2) + 1e-200
+    rounding = 1e-12 * max(map(error, BASELINES.items())) + 1e-200
     weight = np.sqrt(evidence / (error(baseline) + rounding))
     rows = np.concatenate([parts * weight, np.diag(1 / DOUBT)])
     shares = lsq_linear(rows, np.concatenate([left * weight, centre / DOUBT]), bounds=(0, 1.2)).x
