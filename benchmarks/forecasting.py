@@ -55,7 +55,7 @@ def chronos(target, origins, horizon, _):
 
 
 def auto_lstm(target, origins, horizon, seconds):
-    """Its default space and searcher, with the steps of a trial capped so that several fit in the time."""
+    """Its default space and searcher, with each trial's time capped so that several fit in the time."""
     import optuna
     from neuralforecast import NeuralForecast
     from neuralforecast.auto import AutoLSTM
@@ -64,18 +64,14 @@ def auto_lstm(target, origins, horizon, seconds):
     trial_seconds = {"minutes": 0, "seconds": seconds / 6}
     quiet = {"enable_progress_bar": False, "logger": False, "enable_model_summary": False}
 
-    class Deadline:
-        def __call__(self, study, trial):
-            if time.monotonic() > began + seconds * 0.7:
-                study.stop()
-
     model = AutoLSTM(
         h=horizon,
         config=lambda trial: default(trial) | {"max_time": trial_seconds} | quiet,
         backend="optuna",
         search_alg=optuna.samplers.TPESampler(seed=0),
         num_samples=100,
-        callbacks=[Deadline()],
+        # The last trial and the final fit take the rest.
+        time_budget=int(seconds * 0.7),
     )
     whole = pd.DataFrame({"unique_id": 0, "ds": np.arange(len(target)), "y": pd.Series(target).ffill()})
     whole["available_mask"] = np.isfinite(target) * 1.0
