@@ -8,7 +8,6 @@ from evotune.service.cluster import standing
 from evotune.service.records import Candidate
 from evotune.service.store.runs import Order
 from evotune.service.store.writer import RunWriter
-from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
 pytestmark = pytest.mark.services
@@ -17,6 +16,9 @@ pytestmark = pytest.mark.services
 @pytest.fixture
 def s3(monkeypatch):
     """Makes URIs on an S3-compatible server that has the bucket `lab`."""
+    # Here, since the first tier collects this file without the `dev` extra.
+    from moto.server import ThreadedMotoServer
+
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
