@@ -1,5 +1,6 @@
 """A delivered model: what every kind does with a history, and how one is stored."""
 
+import json
 from abc import ABC, abstractmethod
 from importlib import import_module
 from pathlib import Path
@@ -75,6 +76,19 @@ class Model(ABC):
         header, arrays = self.parts()
         about = {"version": FORMAT_VERSION, "kind": self.kind, "layout": self.layout.model_dump(mode="json")}
         return pack(about | {"model": header}, arrays)
+
+    def _save(self, folder: Path, function: Any, about: dict[str, Any]) -> None:
+        """Write `function` as a SavedModel's `forecast`, and beside it what a caller must know."""
+        from .tensors import tf
+
+        module = tf.Module()
+        module.forecast = function
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, str(folder), signatures=function, options=options)
+        layout = self.layout
+        step = layout.step and str(layout.step)
+        about = about | {"columns": layout.columns, "step": step, "least_rows": self.least_rows}
+        (Path(folder) / "about.json").write_text(json.dumps(about, indent=2))
 
     def _check_known(self, coming: np.ndarray, horizon: int) -> None:
         known = self.layout.known

@@ -1,6 +1,5 @@
 """The delivered ensemble."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -73,22 +72,13 @@ class EnsembleModel(Model):
             return {"forecast": mean, "lower": lower, "upper": upper, "members": paths[:, 0]}
 
         self._stacks  # noqa: B018  They are built eagerly, not while tracing.
-        module = tf.Module()
         signature = [
             tf.TensorSpec([None], tf.float64),
             tf.TensorSpec([], tf.int32),
             tf.TensorSpec([], tf.float64),
         ]
-        module.forecast = tf.function(forecast, input_signature=signature, autograph=False)
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, str(folder), signatures=module.forecast, options=options)
-        about = {
-            "inputs": ["history", "horizon", "level"],
-            "columns": self.layout.columns,
-            "step": self.layout.step and str(self.layout.step),
-            "least_rows": self.least_rows,
-        }
-        (Path(folder) / "about.json").write_text(json.dumps(about, indent=2))
+        function = tf.function(forecast, input_signature=signature, autograph=False)
+        self._save(folder, function, {"inputs": ["history", "horizon", "level"]})
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {

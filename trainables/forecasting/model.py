@@ -1,6 +1,5 @@
 """The model that a search delivers."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
@@ -100,20 +99,8 @@ class Forecaster(Model):
             return dict(zip(("forecast", "lower", "upper"), tf.unstack(bounds[:, 0], 3), strict=True))
 
         signature = tf.function(serve, autograph=False).get_concrete_function(**inputs)
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        module = tf.Module()
-        module.forecast = signature
-        tf.saved_model.save(module, str(folder), signatures=signature, options=options)
-        about = {
-            "inputs": list(inputs),
-            "columns": layout.columns,
-            "known": layout.known,
-            "step": layout.step and str(layout.step),
-            "horizon": self.horizon,
-            "least_rows": self.least_rows,
-            "useful_rows": self.design.reach,
-        }
-        (Path(folder) / "about.json").write_text(json.dumps(about, indent=2))
+        about = {"known": layout.known, "horizon": self.horizon, "useful_rows": self.design.reach}
+        self._save(folder, signature, {"inputs": list(inputs), **about})
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         design = self.design
