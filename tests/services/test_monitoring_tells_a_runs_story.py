@@ -25,7 +25,6 @@ QUERIES = {
     for panel in GRAFANA["panels"]
     for target in panel["targets"]
 }
-# Chromium would otherwise call its maker.
 
 
 def installed(program):
@@ -139,7 +138,8 @@ def job_page(browser, local_cluster, token, search, tmp_path_factory):
     row.wait_for()
     page.screenshot(path=shots / "jobs.png")
     row.get_by_role("link").first.click()
-    page.get_by_text("Finished: ").wait_for()
+    # The log arrives after the rest of the page.
+    page.get_by_text("Generation 3: ").wait_for()
     page.get_by_text("Actor Table").click()
     page.get_by_text("CohortTrainer", exact=True).first.wait_for()
     page.screenshot(path=shots / "job.png")
