@@ -125,7 +125,7 @@ def search(runs, program, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def job_page(browser, local_cluster, token, search, tmp_path_factory):
-    """Reached as a user reaches it: the token, the list of jobs, the run's name. Screenshots are kept."""
+    """Its text, reached as a user reaches it: the token, the list of jobs, the run's name."""
     shots = tmp_path_factory.mktemp("screenshots")
     page = browser.new_page(viewport={"width": 1600, "height": 2400})
     page.set_default_timeout(90_000)
@@ -138,12 +138,14 @@ def job_page(browser, local_cluster, token, search, tmp_path_factory):
     row.wait_for()
     page.screenshot(path=shots / "jobs.png")
     row.get_by_role("link").first.click()
-    # The log arrives after the rest of the page.
-    page.get_by_text("Generation 3: ").wait_for()
     page.get_by_text("Actor Table").click()
-    page.get_by_text("CohortTrainer", exact=True).first.wait_for()
+    # The page's parts load separately, so its text is taken at a moment when all of them are there.
+    whole = page.wait_for_function(
+        "parts => parts.every(part => document.body.innerText.includes(part)) && document.body.innerText",
+        arg=["Generation 3: ", "CohortTrainer", "User-provided metadata"],
+    )
     page.screenshot(path=shots / "job.png")
-    return page
+    return whole.json_value()
 
 
 def test_each_grafana_query_gives_the_runs_own_figure(held):
@@ -182,17 +184,16 @@ def test_the_run_menu_lists_runs_and_filters_every_query(held, prometheus):
 
 
 def test_the_job_log_has_a_line_for_each_generation_and_exchange(job_page, search):
-    text = job_page.inner_text("body")
     generations = sorted({candidate.generation for candidate in search.candidates()})
     assert len(generations) == 3
-    assert re.findall(r"Generation (\d+): ", text) == [str(number) for number in generations]
-    assert len(re.findall(r"Exchange \d+: ", text)) == len(search.exchanges()) > 0
+    assert re.findall(r"Generation (\d+): ", job_page) == [str(number) for number in generations]
+    assert len(re.findall(r"Exchange \d+: ", job_page)) == len(search.exchanges()) > 0
 
 
 def test_the_jobs_actors_carry_the_runs_name(job_page):
-    assert re.findall(r"evotune \S+ slot \d+", job_page.inner_text("body")) == ["evotune seattle slot 1"]
+    assert re.findall(r"evotune \S+ slot \d+", job_page) == ["evotune seattle slot 1"]
 
 
 def test_the_jobs_metadata_names_the_run_its_kind_and_its_target(job_page):
-    shown = re.search(r"User-provided metadata\s+(\{.*?\})", job_page.inner_text("body"), re.DOTALL)[1]
+    shown = re.search(r"User-provided metadata\s+(\{.*?\})", job_page, re.DOTALL)[1]
     assert json.loads(shown).items() >= {"name": "seattle", "kind": "search", "target": "temp_max"}.items()
