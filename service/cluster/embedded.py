@@ -95,12 +95,16 @@ def _without_cloud_detection(home: str) -> Iterator[None]:
 
 def _shut_down(started: set[psutil.Process]) -> None:
     import ray
+    from ray._private.node import Node
 
     family = set(started)
     for process in started:
         with suppress(psutil.NoSuchProcess):
             family.update(process.children(recursive=True))
-    ray.shutdown()
+    # Nothing of theirs needs saving, and Ray would wait a second for them to end gracefully.
+    at_once = partial(Node.kill_all_processes, check_alive=False, allow_graceful=False)
+    with patch.object(Node, "kill_all_processes", lambda node, **_: at_once(node)):
+        ray.shutdown()
     # These very processes: psutil notices an id that has been reused.
     for process in family:
         with suppress(psutil.NoSuchProcess):
