@@ -17,8 +17,11 @@ _EAGER_KERAS = "keras.src.optimizers"
 _MB = 2**20
 # Each process's CUDA context and kernels lie outside TensorFlow's pool, but inside its share.
 _CONTEXT_BYTES = 600 * _MB
-# Wide vectors and XLA's own kernels train small networks faster on a CPU.
-_XLA_FLAGS = "--xla_cpu_prefer_vector_width=512 --xla_cpu_experimental_ynn_fusion_type="
+# On a CPU, small networks train faster with wide vectors, XLA's own kernels and short machine code.
+_CPU_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512 --xla_cpu_experimental_ynn_fusion_type= "
+    "--xla_backend_optimization_level=1 --xla_cpu_multi_thread_eigen={threaded}"
+)
 
 
 class UnusableGpu(RuntimeError):
@@ -50,9 +53,10 @@ def configure(cpus: int, gpu_share: float, tensorflow: bool) -> int | None:
     if not tensorflow:
         return memory
 
-    # Later flags win, so the user's own come last.
-    os.environ["XLA_FLAGS"] = f"{_XLA_FLAGS} {os.environ.get('XLA_FLAGS', '')}".strip()
     if not real_gpu:
+        flags = _CPU_FLAGS.format(threaded=str(cpus > 1).lower())
+        # Later flags win, so the user's own come last.
+        os.environ["XLA_FLAGS"] = f"{flags} {os.environ.get('XLA_FLAGS', '')}".strip()
         program_cache.enable()
     # The import leaves many objects that live for ever, and every collection would walk over them.
     gc.disable()

@@ -1,9 +1,11 @@
 """XLA's compiled programs, kept on disk so that other workers and later runs need not compile them again."""
 
 import hashlib
+import itertools
 import os
 import platform
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from importlib.metadata import version
@@ -34,6 +36,13 @@ def enable() -> None:
         if private and shutil.disk_usage(folder).free > MOST_BYTES:
             os.environ["TF_XLA_FLAGS"] = f"{flags} --tf_xla_persistent_cache_directory='{folder}'"
             _in_use = folder
+
+
+def name_after(*identity: object) -> None:
+    """Call as tracing begins. XLA's key holds TensorFlow's serial numbers, so they must follow from these."""
+    if _in_use:
+        first = int(hashlib.sha256(repr(identity).encode()).hexdigest()[:10], 16) * 10**6
+        sys.modules["tensorflow.python.framework.ops"].uid = itertools.count(first).__next__  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def clear_if_suspect(error: BaseException) -> bool:

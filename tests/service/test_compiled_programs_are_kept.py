@@ -18,6 +18,29 @@ class Compiled:
 print(run_cohort(Compiled(), [Task("a", {})])[0].loss)
 """
 
+TRAINER = """
+import sys
+from evotune.trainables import devices
+devices.configure(1, 0, True)
+import tensorflow as tf
+from evotune.trainables.engine import compiled
+
+for power in map(int, sys.argv[1:]):
+    loop = lambda x: tf.while_loop(lambda i, x: i < power, lambda i, x: (i + 1, 2 * x), (0, x))[1]
+    print(int(compiled("doubling", loop, power)(tf.ones(()))))
+"""
+
+
+def test_a_later_worker_finds_the_programs_in_any_order(tmp_path):
+    def work(*powers):
+        env = {**os.environ, "EVOTUNE_CACHE": str(tmp_path)}
+        printed = subprocess.check_output([sys.executable, "-c", TRAINER, *powers], env=env, text=True)
+        return printed.split(), set(tmp_path.rglob("*.pb"))
+
+    first, kept = work("2", "3")
+    assert (first, len(kept)) == (["4", "8"], 2)
+    assert work("3", "2") == (["8", "4"], kept)
+
 
 def test_a_torn_program_is_compiled_again(tmp_path):
     def work():
