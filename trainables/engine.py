@@ -1,12 +1,13 @@
 """The one training loop: hundreds of steps for a whole cohort in a single XLA program."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from . import program_cache
 from .layers import forward
 from .members import Member
 from .networks import Network
@@ -15,10 +16,14 @@ from .tensors import Tensor, tf
 
 STEPS_A_CALL = 512
 ROWS_A_FORECAST = 128
+# A prime, so that no stride through the table falls into a short cycle.
+NOISE_ROWS = 1021
 
 
 class Framing(Protocol):
     """Cuts windows out of `data` inside the program. Hashable, since it is part of what gets compiled."""
+
+    noisy: ClassVar[bool]
 
     def inputs(self, data: Any, rows: Tensor, steps: int, /) -> tuple[Tensor, Tensor]:
         """For rows [member, row]: a sequence [step, member, row, channel] and the head's context."""
@@ -41,9 +46,32 @@ class Settings(NamedTuple):
     weight_decay: Tensor
     huber: Tensor
     averaging: Tensor
+    noise: Tensor
     # One where the member has a weight. The envelope's other weights stay zero, so its other units are mute.
     mask: Tensor
     first: Tensor
+
+
+def compiled(name: str, function: Callable[..., Any], *identity: object) -> Any:
+    """As one XLA program. `identity` is whatever else than its arguments decides what it computes."""
+
+    def traced(*arguments: Any) -> Any:
+        program_cache.name_after(name, identity, arguments)
+        return function(*arguments)
+
+    return tf.function(traced, jit_compile=True, autograph=False)
+
+
+def _disturbed(network: Network, inputs: Tensor, context: Tensor, keys: Tensor, size: Tensor) -> Any:
+    """With noise looked up by `keys`: cheaper than drawing it, and the same alone as in a cohort."""
+    rng, places = np.random.default_rng(0), keys % NOISE_ROWS
+    for_inputs = rng.standard_normal((network.steps, NOISE_ROWS, network.inputs), np.float32)
+    for_context = rng.standard_normal((NOISE_ROWS, context.shape[2]), np.float32)
+    for_context[:, network.context :] = 0
+    return (
+        inputs + size[..., None] * tf.gather(for_inputs, places, axis=1),
+        context + size[..., None] * tf.gather(for_context, places),
+    )
 
 
 @cache
@@ -53,6 +81,9 @@ def training_program(network: Network, optimizer: str, framing: Framing) -> Any:
         count = tf.reduce_sum(present, axis=1, keepdims=True)
         rows = tf.maximum(batch, 0)
         inputs, context = framing.inputs(data, rows, network.steps)
+        if framing.noisy:
+            keys = tf.cast(rows, tf.int64) + 389 * state.step
+            inputs, context = _disturbed(network, inputs, context, keys, settings.noise)
         targets, importance = framing.targets(data, rows)
         importance *= (present / (tf.maximum(count, 1) * network.outputs))[..., None]
         with tf.GradientTape() as tape:
@@ -82,7 +113,7 @@ def training_program(network: Network, optimizer: str, framing: Framing) -> Any:
         _, state, losses = tf.while_loop(lambda index, *_: index < count, body, (0, state, losses))
         return state, losses.stack()
 
-    return tf.function(train, jit_compile=True, autograph=False)
+    return compiled("train", train, network, optimizer, framing)
 
 
 @cache
@@ -90,7 +121,7 @@ def forecast_program(network: Network, framing: Framing) -> Any:
     def forecast(weights: Tensor, first: Tensor, data: Any, rows: Tensor) -> Tensor:
         return forward(network, weights, *framing.inputs(data, rows, network.steps), first)
 
-    return tf.function(forecast, jit_compile=True, autograph=False)
+    return compiled("forecast", forecast, network, framing)
 
 
 class Stack:
@@ -130,6 +161,7 @@ class Stack:
             column([recipe.weight_decay for recipe in recipes]),
             column([recipe.huber or np.inf for recipe in recipes]),
             column([recipe.averaging for recipe in recipes]),
+            column([recipe.noise for recipe in recipes]),
             mask,
             tf.constant([envelope.steps - (m.recipe.window or m.network.steps) for m in places], tf.int32),
         )

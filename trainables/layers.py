@@ -37,10 +37,14 @@ def forward(network: Network, weights: Tensor, inputs: Tensor, context: Tensor, 
     width = network.hidden or network.outputs
     outputs = tf.reshape(signal, [members, rows, -1]) @ matrix("head", width) + matrix("head_bias", width)
     if network.context:
-        outputs += context @ matrix("context", width)
+        outputs += context[..., : network.context] @ matrix("context", width)
     if network.hidden:
         outputs = tf.nn.relu(outputs) @ matrix("output", network.outputs)
         outputs += matrix("output_bias", network.outputs)
+        if network.context:
+            outputs += context[..., : network.context] @ matrix("shortcut", network.outputs)
+    if network.guided:
+        outputs += context[..., network.context :] * matrix("guide", 1)
     return tf.nn.relu(outputs) if network.relu_output else outputs
 
 

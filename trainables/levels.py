@@ -1,6 +1,7 @@
 """The published framing: windows of scaled levels in, the next levels out."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from .tensors import Tensor, tf
 
@@ -14,6 +15,8 @@ def history(series: Tensor, origins: Tensor, steps: int) -> Tensor:
 @dataclass(frozen=True)
 class Levels:
     """`data` is (inputs [row, channel], target [row] with NaN in gaps). Rows are origins."""
+
+    noisy: ClassVar[bool] = False
 
     horizon: int = 1
 

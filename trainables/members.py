@@ -23,6 +23,8 @@ class Recipe:
     averaging: float = 0.0
     # How many of the network's steps it reads, counted from the last; None for all.
     window: int | None = None
+    # The standard deviation of what training adds to the inputs, if the framing is `noisy`.
+    noise: float = 0.0
 
 
 @dataclass(frozen=True)

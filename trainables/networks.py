@@ -22,13 +22,15 @@ class Network:
     inputs: int
     units: tuple[int, ...]
     outputs: int = 1
-    # Values that describe the whole window and go straight to the head.
+    # Values that describe the whole window. They go to the head, and past its ReLU layer to the output.
     context: int = 0
     # Width of a ReLU layer before the output; 0 for none.
     hidden: int = 0
     # An LSTM with clip(0.2x + 0.5) for both its activations.
     hard_sigmoid: bool = False
     relu_output: bool = False
+    # Whether it starts from another model's forecast, which follows the context.
+    guided: bool = False
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every width has an axis of its own, so a narrow network is a corner of a wide one."""
@@ -54,6 +56,10 @@ class Network:
         if self.hidden:
             shapes["output"] = (self.hidden, self.outputs)
             shapes["output_bias"] = (self.outputs,)
+            if self.context:
+                shapes["shortcut"] = (self.context, self.outputs)
+        if self.guided:
+            shapes["guide"] = (1,)
         return shapes
 
     @property
@@ -79,12 +85,14 @@ class Network:
         return replace(self, units=tuple(map(int, units)))
 
     def first_weights(self, rng: np.random.Generator, *, silent: bool = False) -> np.ndarray:
-        """Keras's defaults. A `silent` network starts by putting out zero."""
+        """Keras's defaults. A `silent` network starts by putting out zero, or its guide."""
         weights = np.zeros(self.size, np.float32)
         for name, part in self.split(weights).items():
-            if silent and name in (("output",) if self.hidden else ("head", "context")):
+            if silent and name in (("output", "shortcut") if self.hidden else ("head", "context")):
                 continue
-            if name.startswith("recurrent"):
+            if name == "guide":
+                part[:] = 1
+            elif name.startswith("recurrent"):
                 part[:] = _orthogonal(rng, part.shape[0], part[0].size).reshape(part.shape)
             elif "bias" not in name:
                 limit = math.sqrt(6 / self._fans(name, part.shape))

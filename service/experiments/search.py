@@ -27,7 +27,9 @@ SERIES_FILE, MODEL_FILE, REPORT_FILE = "series.npz", "model.npz", "report.json"
 
 PAPER_EPOCHS, PAPER_GENERATIONS = 10, 20
 EPOCHS = 9
-FINALISTS, SEEDS_A_FINALIST = 6, 2
+FINALISTS = 10
+# What makes one kind of network unlike another.
+KIND = ("network", "inputs", "start")
 # The default search reads the latest rows only: this many, and fewer of a wide table.
 MOST_ROWS, MOST_VALUES = 400_000, 4_000_000
 # Delivery, and permutation importance for each column.
@@ -131,7 +133,7 @@ class Search(Evolving):
         if self.plan.paper:
             return last + super().reserved_seconds(allowance)
         training = sum(self._seconds_alone(candidate) for candidate in self._finalists)
-        return last + 2 * SEEDS_A_FINALIST * training / allowance.slots
+        return last + 2 * training / allowance.slots
 
     def close(self, allowance: Allowance) -> Cohort | None:
         if self._waiting is None:
@@ -187,11 +189,20 @@ class Search(Evolving):
         return int(np.random.SeedSequence([self.spec.seed, *numbers]).generate_state(1)[0])
 
     def _rank(self, candidate: Candidate) -> None:
-        """The finalists are the best few, with one place for each line of continued candidates."""
+        """The finalists are the best of each kind, as unlike networks blend better than the best few do.
+
+        A line of continued candidates has one place.
+        """
         lines: dict[int, Candidate] = {}
         for one in sorted([*self._finalists, candidate], key=loss_of):
             lines.setdefault(one.details["seed"], one)
-        self._finalists = list(lines.values())[: 1 if self.plan.paper else FINALISTS]
+        kinds: dict[tuple[Any, ...], list[Candidate]] = {}
+        for one in lines.values():
+            kinds.setdefault(tuple(map(one.config.get, KIND)), []).append(one)
+        ranked = sorted(
+            (place, loss_of(one), one.id, one) for kind in kinds.values() for place, one in enumerate(kind)
+        )
+        self._finalists = [entry[-1] for entry in ranked[: 1 if self.plan.paper else FINALISTS]]
 
     def _lead(self, artifact: bytes | None) -> None:
         """The best candidate serves as the run's model until the end."""
@@ -211,13 +222,8 @@ class Search(Evolving):
         if self.plan.paper:
             return []
         return [
-            Task(
-                f"{rows}-{one.id}-{repeat}",
-                one.config,
-                Refit(one.epochs or 1, self._seed(int(one.id[1:]), 1 + repeat), rows),
-            )
+            Task(f"{rows}-{one.id}", one.config, Refit(one.epochs or 1, self._seed(int(one.id[1:]), 1), rows))
             for rows in ("test", "final")
-            for repeat in range(SEEDS_A_FINALIST)
             for one in self._finalists
         ]
 

@@ -29,7 +29,9 @@ class Hyperparameters(BaseModel):
     weight_decay: Annotated[float, Field(ge=0)] | None = None
     huber: Annotated[float, Field(gt=0)] | None = None
     averaging: Share | None = None
-    recency: Annotated[float, Field(ge=0, le=20)] | None = None
+    start: Literal["last value", "ridge"] | None = None
+    noise: Annotated[float, Field(ge=0)] | None = None
+    mirroring: Share | None = None
 
 
 def _typed(name: str, value: Any) -> Any:

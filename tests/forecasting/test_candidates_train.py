@@ -3,11 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from evotune.service.experiments.search import Search
+from evotune.service.records import Candidate
 from evotune.service.specs.search import SearchSpec
 from evotune.trainables.errors import InputError
+from evotune.trainables.forecasting.changes import ChangeDesign
+from evotune.trainables.forecasting.plan import Plan
 from evotune.trainables.forecasting.rhythm import Rhythm
+from evotune.trainables.forecasting.timeline import END, Timeline
 from evotune.trainables.forecasting.workload import Train
+from evotune.trainables.reading.options import ReadOptions
+from evotune.trainables.reading.reader import read_series
 from evotune.trainables.series import Layout
 from evotune.trainables.work import Task
 from pydantic import ValidationError
@@ -20,6 +27,46 @@ def test_a_continued_candidate_ends_as_one_trained_at_one_go(searched):
     (whole,) = searched.workload.run([Task("c", config, Train(3, seed=7))])
     assert continued.loss == whole.loss != first.loss
     assert [epoch for epoch, _ in continued.details["training_loss"]] == [2, 3]
+
+
+@pytest.mark.parametrize(("start", "baseline"), [("last value", "persistence"), ("ridge", "ridge")])
+def test_an_untrained_network_forecasts_its_start(searched, start, baseline):
+    trainer = searched.workload._trainer
+    fold = trainer.folds[0]
+    member = fold.design.member(searched.summary["config"] | {"start": start}, np.random.default_rng(0))
+    forecast = fold.terms.forecast(trainer.outputs(fold, [member])[0], (1, 0, 0, 0))
+    np.testing.assert_allclose(forecast, fold.baselines[baseline], atol=1e-4)
+
+
+def test_a_mirrored_window_is_that_of_the_series_upside_down(river):
+    def seen(table, turns):
+        plan = Plan.of(read_series(table, ReadOptions(target="oxygen")), 6, None, paper=False)
+        design, (data, _) = ChangeDesign.fit(plan, Timeline(plan.series, 6), END)
+        rows = tf.constant([[300, 900]]) + turns * len(data.origins)
+        return *design.framing.inputs(data, rows, plan.rhythm.steps), *design.framing.targets(data, rows)
+
+    upside_down = river.assign(oxygen=-river.oxygen, driver=-river.driver, noise=-river.noise)
+    for mirrored, expected in zip(seen(river, 1), seen(upside_down, 0), strict=True):
+        np.testing.assert_allclose(mirrored, expected, atol=1e-3)
+
+
+def test_noise_makes_the_training_windows_harder(searched):
+    def training_loss(noise):
+        config = searched.summary["config"] | {"noise": noise, "start": "last value", "learning_rate": 0.01}
+        (outcome,) = searched.workload.run([Task("a", config, Train(6, seed=0))])
+        return outcome.details["training_loss"][-1][1]
+
+    assert training_loss(3.0) > 1.3 * training_loss(0.0)
+
+
+def test_finalists_are_the_best_of_each_kind_before_any_second_best(searched):
+    def candidate(number, network):
+        return Candidate(f"c{number:05d}", {"network": network}, loss=number, details={"seed": number})
+
+    experiment = Search(searched.spec, searched)
+    for number, network in enumerate(["gru"] * 15 + ["cnn"]):
+        experiment._rank(candidate(number, network))
+    assert [int(id[1:]) for id in experiment.summary()["finalists"]] == [0, 15, *range(1, 9)]
 
 
 def test_a_diverged_candidate_has_no_loss(paper):

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
+from ..engine import compiled
 from ..layers import forward
 from ..networks import Network
 from ..tensors import Tensor, tf
@@ -12,6 +13,8 @@ from ..tensors import Tensor, tf
 @dataclass(frozen=True)
 class Lagged:
     """`data` is (points, lags [step, input]). A row is the point to predict; lags count back from it."""
+
+    noisy: ClassVar[bool] = False
 
     def inputs(self, data: tuple[Tensor, Tensor], rows: Tensor, steps: int) -> tuple[Tensor, None]:
         points, lags = data
@@ -38,4 +41,4 @@ def roll(
 @cache
 def rollout_program(network: Network) -> Any:
     """`roll` for one shape of network, compiled."""
-    return tf.function(partial(roll, network), jit_compile=True, autograph=False)
+    return compiled("roll", partial(roll, network), network)

@@ -1,6 +1,7 @@
-"""The default design: a ridge forecast of the change from the last value, which networks then correct."""
+"""The default design: a ridge and networks each forecast the change from the last value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,11 +19,13 @@ from .timeline import Rows, Timeline
 
 BATCH = 64
 # The least and the most batches in an epoch, so that a candidate's cost does not follow the file's length.
-EPOCH_BATCHES = (4, 64)
+EPOCH_BATCHES = (16, 160)
 HEAD_UNITS = 64
 AVERAGING = 0.2
-# The head sees the ridge forecast at this many steps.
-CONTEXT_STEPS = 6
+# The head sees the seasons' profiles and the known values at this many steps ahead.
+CONTEXT_STEPS = 3
+# The covariates' changes reach the head at this size, beside the target's at about one.
+COVARIATE_SIZE = 0.4
 # Adapting fits the ridge's errors at this many earlier origins, spread over this many cycles.
 RECENT_ORIGINS = 256
 RECENT_CYCLES = 20
@@ -38,7 +41,7 @@ class Linear(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ChangeDesign(Design):
-    shares = (0.6, 0.7, 0.0, 0.0)
+    shares = (0.5, 0.5, 0.0, 0.0)
 
     @classmethod
     def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, Lessons]:
@@ -60,14 +63,16 @@ class ChangeDesign(Design):
         # Calm stretches count for more than their small errors would give them, and late ones a little more.
         weights = restless[:count] ** -0.7 * np.exp(np.linspace(0, 0.5, count))
         groups = [group[:count].numpy() for group in described.shared.values()]
-        stepwise = described.stepwise[:count].numpy()
-        arrays["shared"], arrays["stepwise"] = fit_ridge(groups, stepwise, changes[:count], weights)
+        stepwise, readings = described.stepwise[:count].numpy(), int(np.isfinite(target).sum())
+        arrays["shared"], arrays["stepwise"] = fit_ridge(groups, stepwise, changes[:count], weights, readings)
 
+        moves = described.shared["covariates"][:count].numpy().std(axis=0)
+        arrays["covariate units"] = (np.where(moves > 1e-4, moves, 1) / COVARIATE_SIZE).astype(np.float32)
         linear = design._linear(described)
-        left = (changes - linear.change) / linear.scale[:, None]
+        targets = changes / linear.scale[:, None]
         windows = design._windows(cleaned, tf.constant(origins), linear)
         return design, Lessons(
-            windows._replace(targets=left, importance=tf.constant(restless)), np.arange(count)
+            windows._replace(targets=targets, importance=tf.constant(restless)), np.arange(count)
         )
 
     @property
@@ -76,13 +81,14 @@ class ChangeDesign(Design):
 
     @property
     def reach(self) -> int:
-        return self.rhythm.reach + int(self._recent_ages[-1]) + MEMORY
+        return self.rhythm.reach + int(self._recent[0][-1]) + MEMORY
 
     @property
     def widths(self) -> tuple[int, int]:
-        steps, calendar = self._context_steps, 2 * len(self.rhythm.periods)
-        context = len(steps) + 3 + len(steps[1::2]) * self.arrays["stepwise"].shape[1] + calendar
-        return self.framing.detail + calendar + self.arrays["scales"].shape[2] - 1, context
+        return self._widths["all"]
+
+    def envelope(self, network: Network) -> Network:
+        return replace(super().envelope(network), guided=True)
 
     def clean(self, rows: Rows) -> Cleaned:
         return clean(rows, self.arrays["scales"], self.rhythm)
@@ -92,7 +98,7 @@ class ChangeDesign(Design):
         return self._windows(cleaned, origins, linear), tf.range(tf.shape(origins)[0])
 
     def terms(self, cleaned: Cleaned, origins: Tensor) -> Terms:
-        ages = self._recent_ages
+        ages, relevance = self._recent
         usable = tf.gather(cleaned.signal.age, origins)[:, None] - ages >= self.history - 1
         wanted = tf.concat(
             [origins[:, None], tf.where(usable, origins[:, None] - ages, origins[:, None])], axis=1
@@ -108,9 +114,7 @@ class ChangeDesign(Design):
         scored = tf.math.is_finite(tf.gather(cleaned.target, rows)) & tf.reduce_any(
             tf.math.is_finite(errors), axis=1
         )
-        trust = tf.cast(usable & tf.gather(scored, then), tf.float32) * np.exp(-2 * ages / ages[-1]).astype(
-            "f"
-        )
+        trust = tf.cast(usable & tf.gather(scored, then), tf.float32) * relevance
         lags, errors = described.shared["lags"], or_zero(errors)
         adapted = _adapt(
             tf.gather(lags, now),
@@ -127,28 +131,21 @@ class ChangeDesign(Design):
         centre, unit, _ = tf.unstack(
             tf.gather(self.arrays["scales"][..., 0], tf.gather(cleaned.series, origins)), axis=1
         )
-        level, scale, corrections, spread = (
-            tf.cast(x, tf.float64) for x in (last + change, scale, corrections, spread)
+        level, last, scale, corrections, spread = (
+            tf.cast(x, tf.float64) for x in (last + change, last[:, 0], scale, corrections, spread)
         )
         return Terms(
             centre[:, None] + unit[:, None] * level,
+            centre + unit * last,
             unit * scale,
             unit[:, None, None] * corrections,
             unit * spread,
         )
 
     def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
-        rhythm, (channels, context) = self.rhythm, self.widths
-        calendar, target = 2 * len(rhythm.periods), self.framing.detail
-        widths = {
-            "all": (channels, context),
-            "calendar": (target + calendar, context),
-            "target": (target, context - calendar),
-        }
-        channels, context = widths[config["inputs"]]
-        network = Network(
-            config["network"], rhythm.steps, channels, (config["units"],), rhythm.horizon, context, HEAD_UNITS
-        )
+        rhythm, (channels, context) = self.rhythm, self._widths[config["inputs"]]
+        shape = rhythm.steps, channels, (config["units"],), rhythm.horizon, context, HEAD_UNITS
+        network = Network(config["network"], *shape, guided=config["start"] == "ridge")
         recipe = Recipe(
             config["learning_rate"],
             config.get("optimizer", "nadam"),
@@ -156,34 +153,46 @@ class ChangeDesign(Design):
             config["huber"],
             config.get("averaging", AVERAGING),
             window=-(-config["lookback"] // rhythm.patch),
+            noise=config["noise"],
         )
         return Member.untrained(network, recipe, network.first_weights(rng, silent=True))
 
     def batches(self, lessons: Lessons, config: dict[str, Any], seed: int, epochs: range) -> np.ndarray:
-        """Drawn at random; the latest window is e^recency times as likely as the oldest."""
-        chances = np.cumsum(np.exp(np.linspace(0, config["recency"], len(lessons.rows))))
-        shape = int(np.clip(len(lessons.rows) // BATCH, *EPOCH_BATCHES)), BATCH
-        draws = np.concatenate([np.random.default_rng([seed, epoch]).random(shape) for epoch in epochs])
-        return lessons.rows[np.searchsorted(chances, draws * chances[-1])]
+        """Drawn at random, and a share of them upside down, which keeps a network from learning a trend."""
+        shape = 2, int(np.clip(len(lessons.rows) // BATCH, *EPOCH_BATCHES)), BATCH
+        places, turns = np.hstack([np.random.default_rng([seed, epoch]).random(shape) for epoch in epochs])
+        rows = lessons.rows[(places * len(lessons.rows)).astype(int)]
+        return rows + (turns < config["mirroring"]) * len(lessons.data.origins)
 
     def lookback(self, member: Member) -> int:
         return max(self.history, (member.recipe.window or member.network.steps) * self.rhythm.patch)
 
     @property
-    def _recent_ages(self) -> np.ndarray:
+    def _widths(self) -> dict[str, tuple[int, int]]:
+        """The channels and the context for each choice of inputs."""
+        profiles = len(self._context_steps) * self.arrays["stepwise"].shape[1]
+        target = np.array([self.framing.detail, len(self.rhythm.edges) - 2 + profiles + 3])
+        calendar = target + 2 * len(self.rhythm.periods)
+        covariates = self.arrays["scales"].shape[2] - 1, len(self.arrays["covariate units"])
+        widths = {"target": target, "calendar": calendar, "all": calendar + covariates}
+        return {inputs: tuple(pair.tolist()) for inputs, pair in widths.items()}
+
+    @cached_property
+    def _recent(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ages and weights of the origins to adapt on: late ones, near this point of the season."""
         span = min(RECENT_CYCLES * self.rhythm.cycle, 8 * RECENT_ORIGINS)
-        count = min(span, RECENT_ORIGINS)
-        # Uneven, so that they do not fall in step with the season.
-        uneven = (np.arange(count) + np.arange(count) * 0.618 % 1) * (span / count)
-        return self.rhythm.horizon + np.unique(uneven.astype(np.int32))
+        ages = self.rhythm.horizon + np.arange(span, dtype=np.int32)
+        alike = np.exp(4 * (np.cos(2 * np.pi * ages / self.rhythm.season) - 1))
+        weights = np.exp(-2 * ages / ages[-1]) * (0.05 + alike)
+        if span <= RECENT_ORIGINS:
+            return ages, weights.astype(np.float32)
+        draws = (np.arange(RECENT_ORIGINS) + 0.5) * (weights.sum() / RECENT_ORIGINS)
+        places, counts = np.unique(np.searchsorted(np.cumsum(weights), draws), return_counts=True)
+        return ages[places], counts.astype(np.float32)
 
     @property
     def _context_steps(self) -> np.ndarray:
-        return (
-            np.linspace(0, self.rhythm.horizon - 1, min(CONTEXT_STEPS, 2 * self.rhythm.horizon))
-            .round()
-            .astype(int)
-        )
+        return np.unique(np.linspace(0, self.rhythm.horizon - 1, CONTEXT_STEPS + 1).round().astype(int)[1:])
 
     def _scale(self, described: Described) -> Tensor:
         short, long = tf.unstack(described.unrest, axis=1)
@@ -191,7 +200,7 @@ class ChangeDesign(Design):
 
     def _spread(self, scale: Tensor, errors: Tensor, trust: Tensor) -> Tensor:
         """Mostly the size of the latest errors, which keeps the coverage when a series calms or stirs."""
-        ages = self._recent_ages
+        ages, _ = self._recent
         weights = tf.sign(trust) * np.exp((ages[0] - ages) / (2 * self.rhythm.cycle)).astype(np.float32)
         latest = (tf.reduce_sum(weights * errors, axis=1) + 0.025 * scale) / (
             tf.reduce_sum(weights, 1) + 0.05
@@ -205,15 +214,18 @@ class ChangeDesign(Design):
 
     def _windows(self, cleaned: Cleaned, origins: Tensor, linear: Linear) -> Windows:
         described, scale, usual = linear.described, linear.scale[:, None], self.arrays["usual move"]
-        steps = self._context_steps
-        context = [
-            tf.gather(linear.change, steps, axis=1) / scale,
-            tf.math.log(scale / usual),
-            tf.math.log((described.unrest + 0.05 * usual) / scale),
-            *(described.stepwise[:, step] / (2 * scale) for step in steps[1::2]),
-            described.shared["calendar"],
+        moves = [described.shared["lags"], *(described.stepwise[:, step] for step in self._context_steps)]
+        unrest = tf.concat([scale / usual, (described.unrest + 0.05 * usual) / scale], axis=1)
+        parts = [
+            (tf.asinh(tf.concat(moves, axis=1) / (2 * scale)), 1.0),
+            (tf.asinh(tf.math.log(unrest)), 0.0),
+            (described.shared["calendar"], 0.0),
+            (tf.asinh(described.shared["covariates"] / self.arrays["covariate units"]), 1.0),
+            (linear.change / scale, 1.0),
         ]
-        return Windows(cleaned.signal, origins, linear.scale, tf.asinh(tf.concat(context, axis=1)))
+        context = tf.concat([part for part, _ in parts], axis=1)
+        signed = tf.constant([sign for part, sign in parts for _ in range(part.shape[1])])
+        return Windows(cleaned.signal, origins, linear.scale, context, signed)
 
 
 def _adapt(now: Tensor, then: Tensor, errors: Tensor, weights: Tensor) -> Tensor:

@@ -40,14 +40,20 @@ def measure_each(rows: Rows, count: int) -> np.ndarray:
 def earlier(values: Tensor, age: Tensor, rows: int) -> Tensor:
     """Each row's value `rows` before it; NaN before its series began."""
     shifted = tf.gather(values, tf.maximum(tf.range(tf.shape(values)[0]) - rows, 0))
-    return tf.where(age[:, None] >= rows, shifted, np.float64("nan"))
+    return tf.where(age[:, None] >= rows, shifted, tf.constant(np.nan, values.dtype))
 
 
 def filled(values: Tensor, age: Tensor, doublings: int = FILL_DOUBLINGS) -> Tensor:
     """Carry the last reading over the first rows of a gap."""
-    for doubling in range(doublings):
-        values = tf.where(tf.math.is_nan(values), earlier(values, age, 2**doubling), values)
-    return values
+    flat, width = tf.reshape(values, [-1]), values.shape[1]
+    gaps = tf.where(tf.math.is_nan(flat))
+    ages = tf.gather(age, gaps // width)
+    for rows in (2**doubling for doubling in range(doublings)):
+        own, before = (
+            tf.gather_nd(flat, at) for at in (gaps, tf.where(ages >= rows, gaps - rows * width, gaps))
+        )
+        flat = tf.tensor_scatter_nd_update(flat, gaps, tf.where(tf.math.is_nan(own), before, own))
+    return tf.reshape(flat, [-1, width])
 
 
 def spikes(target: Tensor, age: Tensor, threshold: Tensor) -> Tensor:

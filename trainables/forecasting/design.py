@@ -19,7 +19,8 @@ class Terms(NamedTuple):
     """The parts of the forecasts from some origins, in the target's units."""
 
     base: Tensor  # [origin, step]
-    # What one unit of a network's output adds.
+    # A network's forecast is `zero` plus its output times `unit`.
+    zero: Tensor  # [origin]
     unit: Tensor  # [origin]
     # What adapting to the recent errors adds, and the way from `base` to seasonal naive and to persistence.
     corrections: Tensor  # [origin, step, 3]
@@ -27,9 +28,12 @@ class Terms(NamedTuple):
     spread: Tensor  # [origin]
 
     def forecast(self, outputs: Tensor, shares: tuple[float, ...]) -> Tensor:
-        """`shares` weighs the networks' outputs, then each of the corrections."""
-        added = sum(share * self.corrections[..., index] for index, share in enumerate(shares[1:]))
-        return self.base + shares[0] * self.unit[:, None] * outputs + added
+        return self.base + sum(share * way for share, way in zip(shares, self.ways(outputs), strict=True))
+
+    def ways(self, outputs: Tensor) -> list[Tensor]:
+        """What a share of one adds to `base`: for the networks, then for each of the corrections."""
+        networks = self.zero[:, None] + self.unit[:, None] * outputs - self.base
+        return [networks, *(self.corrections[..., index] for index in range(3))]
 
 
 class Lessons(NamedTuple):

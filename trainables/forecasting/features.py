@@ -43,19 +43,24 @@ class Described(NamedTuple):
     unrest: Tensor
 
 
-def clean(rows: Rows, scales: Tensor, rhythm: Rhythm) -> Cleaned:
-    centre, spread, threshold = tf.unstack(tf.gather(scales, rows.series), axis=1)
-    scaled = (rows.values - centre) / spread
-    is_spike = spikes(rows.values[:, :1], rows.age, threshold[:, :1])
-    target = tf.where(is_spike, np.float64("nan"), scaled[:, :1])
+def clean(rows: Rows, scales: np.ndarray, rhythm: Rhythm) -> Cleaned:
+    centred = tf.cast(rows.values - tf.gather(scales[:, 0], rows.series), tf.float32)
+    scaled = centred / tf.gather(scales[:, 1].astype(np.float32), rows.series)
+    is_spike = spikes(rows.values[:, :1], rows.age, tf.gather(scales[:, 2, :1], rows.series))
+    target = tf.where(is_spike, np.nan, scaled[:, :1])
     # Covariates such as turbidity have tails that would drown everything else.
-    values = filled(tf.concat([target, tf.asinh(scaled[:, 1:])], axis=1), rows.age)
+    values = filled(tf.concat([target, _asinh(scaled[:, 1:])], axis=1), rows.age)
     moves = (values[:, :1] - earlier(values[:, :1], rows.age, max(1, rhythm.horizon // 2))) ** 2
     angles = rows.seconds[:, None] * (2 * np.pi / np.array(rhythm.periods))
     calendar = tf.cast(tf.concat([tf.sin(angles), tf.cos(angles)], axis=1), tf.float32)
-    signal = Signal(tf.cast(values, tf.float32), _running_sums(values), calendar, rows.age)
+    signal = Signal(values, _running_sums(values), calendar, rows.age)
     profiles = _profiles(signal.values[:, 0], rows.age, rhythm)
-    return Cleaned(signal, tf.cast(target[:, 0], tf.float32), _running_sums(moves), profiles, rows.series)
+    return Cleaned(signal, target[:, 0], _running_sums(moves), profiles, rows.series)
+
+
+def _asinh(values: Tensor) -> Tensor:
+    """TensorFlow's own is not vectorised, and would be most of a wide table's forecast."""
+    return tf.sign(values) * tf.math.log(tf.abs(values) + tf.sqrt(tf.square(values) + 1))
 
 
 def _profiles(target: Tensor, age: Tensor, rhythm: Rhythm) -> Tensor:
@@ -70,9 +75,8 @@ def _profiles(target: Tensor, age: Tensor, rhythm: Rhythm) -> Tensor:
 
 
 def _running_sums(values: Tensor) -> Tensor:
-    known = tf.math.is_finite(values)
-    both = tf.stack([tf.where(known, values, np.float64(0)), tf.cast(known, tf.float64)], axis=1)
-    return tf.pad(tf.cumsum(both), [[1, 0], [0, 0], [0, 0]])
+    both = tf.stack([or_zero(values), tf.cast(tf.math.is_finite(values), tf.float32)], axis=1)
+    return tf.cumsum(tf.cast(tf.pad(both, [[1, 0], [0, 0], [0, 0]]), tf.float64))
 
 
 def or_zero(values: Tensor) -> Tensor:

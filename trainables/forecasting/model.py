@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from ..engine import Stack
+from ..engine import Stack, compiled
 from ..errors import InputError
 from ..layers import forward
 from ..members import Member
@@ -30,7 +30,7 @@ ORIGINS_A_CALL = 128
 
 @cache
 def _compiled(network: Network) -> Any:
-    return tf.function(lambda *parts: forward(network, *parts), jit_compile=True, autograph=False)
+    return compiled("forward", partial(forward, network), network)
 
 
 @dataclass(eq=False)

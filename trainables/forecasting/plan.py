@@ -72,12 +72,14 @@ class Plan:
         return {
             "network": ["lstm", "gru", "cnn"],
             "units": {"low": 8, "high": 64 if len(self.series.values) > 20_000 else 32, "log": True},
-            "learning_rate": {"low": 3e-4, "high": 1e-2, "log": True},
+            "learning_rate": {"low": 1e-3, "high": 2e-2, "log": True},
             "lookback": {"low": 2 * rhythm.patch, "high": rhythm.lookback, "log": True},
             "inputs": inputs if len(inputs) > 1 else inputs[0],
-            "weight_decay": {"low": 0.03, "high": 3.0, "log": True},
-            "huber": {"low": 0.5, "high": 4.0, "log": True},
-            "recency": {"low": 0.0, "high": 2.0},
+            "weight_decay": {"low": 0.05, "high": 3.0, "log": True},
+            "huber": {"low": 0.3, "high": 3.0, "log": True},
+            "start": ["last value", "ridge"],
+            "noise": {"low": 0.08, "high": 0.6, "log": True},
+            "mirroring": {"low": 0.03, "high": 0.4},
         }
 
     def _check(self, timeline: Timeline, lookback: int) -> None:

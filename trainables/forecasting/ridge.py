@@ -8,30 +8,31 @@ import numpy as np
 BLOCKS = 6
 # As shares of a feature's own sum of squares.
 PENALTIES = 10.0 ** np.arange(-5, 2.1)
-POOLED_PENALTY = 0.02
 # Penalties are tried on this many of the steps ahead.
 PROBED_STEPS = 4
-# A stronger penalty is taken if it costs no more than this share of the error.
-TOLERANCE = 0.001
 
 
 def fit_ridge(
-    groups: Sequence[np.ndarray], stepwise: np.ndarray, changes: np.ndarray, weights: np.ndarray
+    groups: Sequence[np.ndarray], stepwise: np.ndarray, changes: np.ndarray, weights: np.ndarray, rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients [feature, step] for the groups and [step, feature] for `stepwise`.
 
-    Origins come in time order, and `changes` [origin, step] is NaN where it was not observed.
+    Origins come in time order, and `changes` [origin, step] is NaN where it was not observed. They were
+    taken from `rows` readings.
     """
     shared = np.concatenate(groups, axis=1)
     width, horizon = shared.shape[1], changes.shape[1]
     group_of = np.repeat(np.arange(len(groups) + 1), [part.shape[-1] for part in (*groups, stepwise)])
     roots = np.sqrt(weights[:, None] * np.isfinite(changes)).astype(float)
     changes = np.nan_to_num(changes)
+    # In a series only a few horizons long, a fit must gain much to be believed.
+    scarcity = horizon / rows
+    pooled_penalty, tolerance = 0.02 + 0.6 * scarcity, 0.001 + 25 * scarcity**2
 
     # Each step's coefficients shrink toward those of all steps together, which a short series can afford.
     pooled = (stepwise * roots[..., None]).reshape(changes.size, -1)
     gram = pooled.T @ pooled
-    prior = _solve(gram, pooled.T @ (changes * roots).ravel(), POOLED_PENALTY * np.diag(gram))
+    prior = _solve(gram, pooled.T @ (changes * roots).ravel(), pooled_penalty * np.diag(gram))
     left = changes - stepwise @ prior
 
     def moments(step: int, rows: slice = slice(None)) -> np.ndarray:
@@ -48,7 +49,7 @@ def fit_ridge(
     sizes[group_of == 0] = np.median(sizes[group_of == 0])
     # Fitting on all other blocks suits a short series, and on earlier ones a drifting one. Average both.
     schemes = (blocks.sum(0) - blocks, blocks), (blocks.cumsum(0)[1:-1], blocks[2:])
-    penalties = [_choose_penalties(*scheme, sizes, group_of) for scheme in schemes]
+    penalties = [_choose_penalties(*scheme, sizes, group_of, tolerance) for scheme in schemes]
 
     errors = np.mean((left * roots) ** 2, axis=0)
     noise = errors / max(errors[probed].mean(), 1e-30)
@@ -67,9 +68,12 @@ def _solve(gram: np.ndarray, product: np.ndarray, penalties: np.ndarray) -> np.n
 
 
 def _choose_penalties(
-    fitted: np.ndarray, held: np.ndarray, sizes: np.ndarray, group_of: np.ndarray
+    fitted: np.ndarray, held: np.ndarray, sizes: np.ndarray, group_of: np.ndarray, tolerance: float
 ) -> np.ndarray:
-    """Each feature's penalty, by coordinate descent on the error in the held blocks."""
+    """Each feature's penalty, by coordinate descent on the error in the held blocks.
+
+    The strongest is taken that costs no more than `tolerance`, as a share of that error.
+    """
 
     def error(penalties: np.ndarray) -> float:
         solved = _solve(fitted[..., :-1, :-1], fitted[..., :-1, -1], penalties * sizes)
@@ -79,5 +83,5 @@ def _choose_penalties(
     chosen = np.full(len(group_of), 0.01)
     for group in [*np.unique(group_of), 0]:
         errors = np.array([error(np.where(group_of == group, penalty, chosen)) for penalty in PENALTIES])
-        chosen[group_of == group] = PENALTIES[errors <= errors.min() * (1 + TOLERANCE)].max()
+        chosen[group_of == group] = PENALTIES[errors <= errors.min() * (1 + tolerance)].max()
     return chosen * sizes
