@@ -31,7 +31,7 @@ FINALISTS = 10
 # What makes one kind of network unlike another.
 KIND = ("network", "inputs", "start")
 # The default search reads the latest rows only: this many, and fewer of a wide table.
-MOST_ROWS, MOST_VALUES = 400_000, 4_000_000
+MOST_ROWS, MOST_VALUES = 400_000, 2_000_000
 # Delivery, and permutation importance for each column.
 LAST_SECONDS, SECONDS_A_COLUMN = 3.0, 0.12
 

@@ -1,7 +1,6 @@
 """A ridge forecast with one penalty for each group of features, chosen on blocks of the training rows."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -23,7 +22,8 @@ def fit_ridge(
     shared = np.concatenate(groups, axis=1)
     width, horizon = shared.shape[1], changes.shape[1]
     group_of = np.repeat(np.arange(len(groups) + 1), [part.shape[-1] for part in (*groups, stepwise)])
-    roots = np.sqrt(weights[:, None] * np.isfinite(changes)).astype(float)
+    observed = np.isfinite(changes)
+    roots = np.sqrt(weights[:, None] * observed).astype(float)
     changes = np.nan_to_num(changes)
     # In a series only a few horizons long, a fit must gain much to be believed.
     scarcity = horizon / rows
@@ -35,15 +35,15 @@ def fit_ridge(
     prior = _solve(gram, pooled.T @ (changes * roots).ravel(), pooled_penalty * np.diag(gram))
     left = changes - stepwise @ prior
 
-    def moments(step: int, rows: slice = slice(None)) -> np.ndarray:
-        """Products of the features, with the target as the last row and column."""
-        table = np.column_stack([shared[rows], stepwise[rows, step], left[rows, step]])
-        table *= roots[rows, step, None]
-        return table.T @ table
-
+    own = np.concatenate([stepwise, left[..., None]], axis=2)
     ends = np.linspace(0, len(shared), BLOCKS + 1).astype(int)
     probed = np.unique(np.linspace(0, horizon - 1, PROBED_STEPS + 1).round().astype(int)[1:])
-    blocks = np.array([[moments(step, slice(*block)) for step in probed] for block in pairwise(ends)])
+    blocks = np.array(
+        [
+            list(_moments(shared[part], own[part, probed], weights[part], observed[part, probed]))
+            for part in map(slice, ends, ends[1:])
+        ]
+    )
     sizes = np.diagonal(blocks.sum(0).mean(0))[:-1].copy()
     # The first group shares one unit, so its small features need no more freedom than its large ones.
     sizes[group_of == 0] = np.median(sizes[group_of == 0])
@@ -56,10 +56,24 @@ def fit_ridge(
     solved = np.array(
         [
             np.mean([_solve(m[:-1, :-1], m[:-1, -1], penalty * noise[step]) for penalty in penalties], axis=0)
-            for step, m in enumerate(map(moments, range(horizon)))
+            for step, m in enumerate(_moments(shared, own, weights, observed))
         ]
     )
     return solved[:, :width].T.astype(np.float32), (solved[:, width:] + prior).astype(np.float32)
+
+
+def _moments(
+    shared: np.ndarray, own: np.ndarray, weights: np.ndarray, observed: np.ndarray
+) -> Iterator[np.ndarray]:
+    """For each step, the weighted products of the shared columns and its `own`, over its observed rows."""
+    roots = np.sqrt(weights, dtype=float)[:, None]
+    shared = shared * roots
+    # The large part is the same for all steps, but for the few rows that each one lacks.
+    whole = shared.T @ shared
+    for step, seen in enumerate(observed.T):
+        rest, lacking = own[:, step] * (roots * seen[:, None]), shared[~seen]
+        cross = rest.T @ shared
+        yield np.block([[whole - lacking.T @ lacking, cross.T], [cross, rest.T @ rest]])
 
 
 def _solve(gram: np.ndarray, product: np.ndarray, penalties: np.ndarray) -> np.ndarray:
