@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from evotune.searchers import DifferentialEvolution, EliteExchange
 from evotune.searchers.lineage import COMPLETE
@@ -51,21 +53,22 @@ def test_it_searches_the_tuners_space_under_asha(tmp_path):
     assert {1, 4} <= set(trained)
 
 
-def test_a_restored_tuner_goes_on_to_the_end_of_the_space(tmp_path):
+def test_a_restored_tuner_goes_on_to_the_end_of_the_space(tmp_path, monkeypatch):
+    monkeypatch.delenv("TUNE_DISABLE_SIGINT_HANDLER", raising=False)
+
     def train(config):
         return {"loss": config["n"]}
 
-    def crash_once(iteration, trials, **info):
-        if sum(trial.is_finished() for trial in trials) == 13 and not (tmp_path / "crashed").exists():
-            (tmp_path / "crashed").touch()
-            raise SystemExit
+    # Not a crash: Tune copies its snapshot file by file, and hangs on restoring a mixed one.
+    def interrupt_once(iteration, trials, **info):
+        if sum(trial.is_finished() for trial in trials) == 13 and not (tmp_path / "interrupted").exists():
+            (tmp_path / "interrupted").touch()
+            signal.raise_signal(signal.SIGINT)
 
-    crash = type("Crash", (tune.Callback,), {"on_step_end": staticmethod(crash_once)})()
+    ctrl_c = type("CtrlC", (tune.Callback,), {"on_step_end": staticmethod(interrupt_once)})()
     space = {"n": tune.randint(0, 26)}
-    searcher = DifferentialEvolution(metric="loss", mode="min", population=4, nadam=2)
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-        patch.setenv("TUNE_GLOBAL_CHECKPOINT_S", "0")
-        tuner(train, space, searcher, tmp_path, [crash], num_samples=100).fit()
+    searcher = DifferentialEvolution(metric="loss", mode="min", seed=0, population=4, nadam=2)
+    assert len(tuner(train, space, searcher, tmp_path, [ctrl_c], num_samples=100).fit()) < 26
     results = tune.Tuner.restore(str(tmp_path / "run"), train, param_space=space).fit()
     assert sorted(result.metrics["loss"] for result in results) == list(range(26))
     saved = DifferentialEvolution(space)
