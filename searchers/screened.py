@@ -158,11 +158,13 @@ class ScreenedEvolution(Evolution):
 
         features = inputs(table.points, table.maturity)
         groups = np.append(space.feature_groups, space.feature_groups[-1] + 1)
+        # A trend seen after little training would be trusted after much, and slow starters never found.
+        trending = table.full == 0
         if not self.fit or self.progress.asked % (1 + len(features) // 25) == 0:
-            self.fit = fit_kernel(features, groups, table.targets, self.fit, steps=6 if self.fit else 12)
+            self.fit = fit_kernel(features, groups, table.targets, self.fit, 6 if self.fit else 12, trending)
         running = [self.lineages[candidate.values].point for candidate in self.pending.values()][-MEMORY:]
         believed = inputs(np.reshape(running, (-1, len(space))))
-        surrogate = Surrogate(features, groups, table.targets, believed, self.fit)
+        surrogate = Surrogate(features, groups, table.targets, believed, self.fit, trending)
         furthest = inputs(table.points[table.maturity == table.maturity.max()])
         # Noise makes the best observation a lucky one, so the mark to beat is the best prediction.
         mark = surrogate.predict(np.vstack([furthest, believed]))[0].min()

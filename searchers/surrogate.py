@@ -1,4 +1,4 @@
-"""A small Gaussian process: Matérn 5/2, a length scale for each dimension, and noise.
+"""A small Gaussian process: Matérn 5/2 with a length scale for each dimension, a cubic in each, and noise.
 
 Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006: equations 2.25, 2.26 and 5.9.
 """
@@ -11,7 +11,7 @@ from scipy.special import erfcx, log_ndtr
 
 # Normal priors, as (mean, standard deviation), on the logarithms of the kernel's parameters.
 LENGTH_PRIOR = (0.0, 1.0)
-SIGNAL_PRIOR = (0.0, 1.0)
+SIGNAL_PRIOR = TREND_PRIOR = (0.0, 1.0)
 NOISE_PRIOR = (-4.0, 2.0)
 MIN_NOISE = 1e-6
 # Losses this many times further from the best than the median all count as equally bad.
@@ -47,31 +47,53 @@ def _correlation(distance: np.ndarray, decay: np.ndarray) -> np.ndarray:
     return (1 + distance * (1 + distance * (1 / 3))) * decay
 
 
+def _trends(features: np.ndarray, scale: np.ndarray, wanted: bool) -> np.ndarray:
+    """Legendre polynomials of each feature alone, weighted by how much it matters.
+
+    Hyperparameters mostly add up, so what one does in one corner says much of all the others.
+    """
+    if not wanted:
+        return features[:, :0]
+    x = 2 * features - 1
+    weighted, squared = 2 * scale / np.linalg.norm(scale), x * x
+    return np.hstack([weighted * x, weighted * (squared - 1 / 3), weighted * 0.6 * x * (squared - 0.6)])
+
+
 def _whitener(covariance: np.ndarray) -> np.ndarray:
     """The inverse of the Cholesky factor."""
     return dtrtri(dpotrf(covariance, lower=True)[0], lower=True)[0]
 
 
 def fit_kernel(
-    features: np.ndarray, groups: np.ndarray, targets: np.ndarray, start: list[float], steps: int
+    features: np.ndarray,
+    groups: np.ndarray,
+    targets: np.ndarray,
+    start: list[float],
+    steps: int,
+    trending: bool,
 ) -> list[float]:
-    """Climb the posterior of the log length scales, signal and noise by Rprop, from an earlier fit."""
-    mean, spread = np.array([LENGTH_PRIOR] * (groups[-1] + 1) + [SIGNAL_PRIOR, NOISE_PRIOR]).T
+    """Climb the posterior of the log length scales, trend, signal and noise by Rprop, from an earlier fit."""
+    mean, spread = np.array([LENGTH_PRIOR] * (groups[-1] + 1) + [TREND_PRIOR, SIGNAL_PRIOR, NOISE_PRIOR]).T
     parameters = np.array(start) if start else mean
     stride, previous = np.full(len(mean), 0.2), np.zeros(len(mean))
     for _ in range(steps):
-        scaled = features * np.exp(-parameters[groups])
-        signal, noise = np.exp(parameters[-2:])
+        scale = np.exp(-parameters[groups])
+        scaled, trends = features * scale, _trends(features, scale, trending)
+        trend, signal, noise = np.exp(parameters[-3:])
+        additive = trend * (trends @ trends.T)
         distance, decay = _matern(scaled, scaled)
         kernel = signal * _correlation(distance, decay)
-        whitener = _whitener(kernel + (noise + MIN_NOISE) * np.eye(len(targets)))
+        whitener = _whitener(kernel + additive + (noise + MIN_NOISE) * np.eye(len(targets)))
         precision = whitener.T @ whitener
         weights = precision @ (targets - precision.sum(axis=0) @ targets / precision.sum())
         slope = (np.outer(weights, weights) - precision) / 2
         pull = slope * (1 + distance) * decay
         by_feature = pull.sum(axis=0) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0)
         by_length = np.bincount(groups, by_feature * signal * 10 / 3)
-        gradient = np.append(by_length, [(slope * kernel).sum(), noise * slope.trace()])
+        # The trends follow the length scales, but do not pull on them.
+        gradient = np.append(
+            by_length, [(slope * additive).sum(), (slope * kernel).sum(), noise * slope.trace()]
+        )
         direction = np.sign(gradient - (parameters - mean) / spread**2)
         stride *= np.where(direction * previous < 0, 0.5, 1.2)
         parameters = np.clip(
@@ -91,11 +113,14 @@ class Surrogate:
         targets: np.ndarray,
         running: np.ndarray,
         fit: list[float],
+        trending: bool,
     ) -> None:
+        self._trending = trending
         self._scale = np.exp(-np.array(fit)[groups])
-        self._signal, noise = np.exp(fit[-2:])
-        self._known = np.vstack([features, running]) * self._scale
-        kernel = self._signal * _correlation(*_matern(self._known, self._known))
+        self._trend, self._signal, noise = np.exp(fit[-3:])
+        known = np.vstack([features, running])
+        self._known, self._known_trends = known * self._scale, _trends(known, self._scale, trending)
+        kernel, _ = self._prior(known)
         count = len(targets)
         self._whitener = _whitener(kernel + (noise + MIN_NOISE) * np.eye(len(kernel)))
         # The leading block of a Cholesky factor is the factor of the leading block.
@@ -106,11 +131,18 @@ class Surrogate:
 
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Means and standard deviations."""
-        covariance = self._signal * _correlation(*_matern(features * self._scale, self._known))
+        covariance, variance = self._prior(features)
         mean = self._level + covariance[:, : len(self._weights)] @ self._weights
         explained = covariance @ self._whitener.T
-        variance = self._signal - np.einsum("ij,ij->i", explained, explained)
+        variance -= np.einsum("ij,ij->i", explained, explained)
         return mean, np.sqrt(np.maximum(variance, 1e-12))
+
+    def _prior(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's covariance with the known ones, and its variance."""
+        trends = _trends(features, self._scale, self._trending)
+        covariance = self._signal * _correlation(*_matern(features * self._scale, self._known))
+        covariance += self._trend * (trends @ self._known_trends.T)
+        return covariance, self._signal + self._trend * (trends * trends).sum(axis=1)
 
 
 def log_improvement(mark: float, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -32,23 +32,12 @@ class Results:
     def runs(self, method, family, task):
         return runs.runs(method, family, task, self.options.data, self.options.cache, self.options.seeds)
 
-    def has(self, method, family, task):
-        last = runs.cached_at(method, family, task, self.options.cache, self.options.seeds - 1)
-        return not self.options.cached or last.exists()
-
-    def tasks(self, family, *methods):
-        return [task for task in TASKS[family] if all(self.has(method, family, task) for method in methods)]
-
     def curves(self, family, *methods):
         """For each task, the curves of each method."""
         return {
             task: [best_so_far(self.runs(method, family, task)) for method in methods]
-            for task in self.tasks(family, *methods)
+            for task in TASKS[family]
         }
-
-
-def label(family, tasks):
-    return f"{family}, {len(tasks)} of {len(TASKS[family])} tasks"
 
 
 def steps_to(curves, target):
@@ -83,8 +72,6 @@ def differences(results, title, family_methods, checkpoints):
     rows = []
     for family, method, reference in family_methods:
         tasks = results.curves(family, method, reference).values()
-        if not tasks:
-            continue
         gaps = [
             interval(
                 lambda a, b: a.mean() - b.mean(),
@@ -93,7 +80,7 @@ def differences(results, title, family_methods, checkpoints):
             )
             for n in checkpoints
         ]
-        rows.append([label(family, tasks), f"{method} less {reference}", *gaps])
+        rows.append([family, f"{method} less {reference}", *gaps])
     table(title, ["Benchmark", "Mean best loss", *checkpoints], rows)
 
 
@@ -104,8 +91,7 @@ def against_gp(results):
 
 def suggestion_time(results):
     rows = []
-    for family in TASKS:
-        names = results.tasks(family, "GPSampler")
+    for family, names in TASKS.items():
         mine, gp, tpe = (
             # Optuna's first ten are random, and load its libraries.
             np.array(
@@ -118,7 +104,7 @@ def suggestion_time(results):
             for method in ("evotune", "GPSampler", "TPE")
         )
         times = [f"{1000 * seconds.mean():.1f}" for seconds in (mine, gp, tpe)]
-        rows.append([label(family, names), *times, interval(lambda a, b: a.mean() / b.mean(), [[mine, gp]])])
+        rows.append([family, *times, interval(lambda a, b: a.mean() / b.mean(), [[mine, gp]])])
     table(
         "CPU ms a suggestion, trials 12 to 100",
         ["Benchmark", "evotune", "GPSampler", "TPE", "Share of GP's"],
@@ -155,16 +141,16 @@ def by_epochs(results):
     def share(mine, *peers):
         return first_reached(mine, target(peers)) / EPOCH_BUDGET
 
-    names = [peer for peer in PRUNING_PEERS if results.tasks("LCBench", peer) == TASKS["LCBench"]]
-    tasks, rows = results.curves("LCBench", "evotune, early stopping", *names), []
+    tasks, rows = results.curves("LCBench", "evotune, early stopping", *PRUNING_PEERS), []
     for name, (mine, *peers) in tasks.items():
-        finals = [f"{median(curves[:, -1]):.2f}" for curves in (*peers, mine)]
+        finals = [f"{median(curves[:, -1]):.2f}" for curves in (*peers, mine, mine[:, : EPOCH_BUDGET // 2])]
         quickest = min(first_reached(curves, target(peers)) for curves in peers)
         rows.append([name, *finals, quickest, steps_to(mine, target(peers)), ratio(share, [[mine, *peers]])])
-    rows.append(["**Geometric mean**", *[""] * (len(names) + 3), ratio(share, tasks.values())])
+    rows.append(["**Geometric mean**", *[""] * (len(PRUNING_PEERS) + 4), ratio(share, tasks.values())])
     header = [
         "Task",
-        *names,
+        *PRUNING_PEERS,
+        "evotune",
         "evotune, in half",
         "Best peer's epochs",
         "evotune's epochs",
@@ -206,9 +192,7 @@ def draw(results, folder):
     def panels(families, methods):
         return {
             f"{family} {task}": {
-                method: best_so_far(results.runs(method, family, task))
-                for method in methods
-                if results.has(method, family, task)
+                method: best_so_far(results.runs(method, family, task)) for method in methods
             }
             for family in families
             for task in TASKS[family]
@@ -232,13 +216,12 @@ def main():
     )
     parser.add_argument("--data", required=True, help="the folder that holds lcbench/")
     parser.add_argument("--cache", required=True)
-    parser.add_argument("--cached", action="store_true", help="leave out peers' runs that the cache lacks")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--dehb-python", default=sys.executable, help="a Python with dehb and onnxruntime")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--images", type=Path, help="where to draw the regret curves")
     options = parser.parse_args()
-    if not options.cached and ("by_epochs" in options.only or options.images):
+    if "by_epochs" in options.only or options.images:
         command = [
             options.dehb_python,
             runs.__file__,

@@ -28,7 +28,7 @@ BY_TRIALS = {
     "GPSampler": partial(peers.optuna_trials, sampler="GPSampler", trials=100),
 }
 BY_EPOCHS = {
-    "evotune, early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET // 2),
+    "evotune, early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET),
     "early stopping, no exchange": partial(ours.by_epochs, epochs=EPOCH_BUDGET // 2, exchange=False),
     "no early stopping": partial(ours.by_epochs, epochs=EPOCH_BUDGET // 2, first_epochs=None),
     "DEHB": partial(peers.dehb_epochs, epochs=EPOCH_BUDGET),

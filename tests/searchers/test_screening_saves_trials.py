@@ -44,7 +44,7 @@ def test_the_surrogate_matches_scikit_learn():
     known, asked, lengths = rng.random((20, 2)), rng.random((5, 2)), np.array([0.3, 2.0])
     targets = np.sin(5 * known[:, 0])
     model = surrogate.Surrogate(
-        known, np.arange(2), targets, known[:0], np.log([*lengths, 1.5, 0.01]).tolist()
+        known, np.arange(2), targets, known[:0], np.log([*lengths, 1, 1.5, 0.01]).tolist(), trending=False
     )
     level = model.predict(np.full((1, 2), 1e3))[0]
     reference = GaussianProcessRegressor(1.5 * Matern(lengths, nu=2.5), alpha=0.01, optimizer=None)
@@ -56,9 +56,24 @@ def test_fitting_finds_the_input_that_matters_and_the_noise():
     rng = np.random.default_rng(0)
     known = rng.random((80, 2))
     targets = np.sin(8 * known[:, 0]) + rng.normal(0, 0.3, 80)
-    matters, idle, _, noise = np.exp(surrogate.fit_kernel(known, np.arange(2), targets, [], steps=40))
+    matters, idle, _, _, noise = np.exp(
+        surrogate.fit_kernel(known, np.arange(2), targets, [], 40, trending=False)
+    )
     assert idle > 5 * matters
     assert np.sqrt(noise) == pytest.approx(0.3, rel=0.25)
+
+
+def test_trends_carry_each_inputs_effect_into_an_unseen_corner():
+    known = np.random.default_rng(0).random((40, 6))
+    known, corner = known[known.sum(axis=1) < 3.5], np.ones((1, 6))
+
+    def miss(trending):
+        targets = ((known - 0.3) ** 2).sum(axis=1)
+        fit = surrogate.fit_kernel(known, np.arange(6), targets, [], 20, trending)
+        model = surrogate.Surrogate(known, np.arange(6), targets, known[:0], fit, trending)
+        return abs(model.predict(corner)[0][0] - 6 * 0.7**2)
+
+    assert miss(trending=True) < miss(trending=False) / 3
 
 
 def test_expected_improvement_has_its_known_values_and_never_underflows():
