@@ -71,6 +71,12 @@ class SearchSpec(DataSpec, EvolutionSpec):
         return {name: typed(name, entry) for name, entry in space.items()}
 
     @model_validator(mode="after")
+    def _fits_the_preset(self) -> Self:
+        if self.preset == "paper" and (foreign := {"start", "noise", "mirroring"} & self.space.keys()):
+            raise ValueError(f"the paper preset has no {min(foreign)}; take it out of space")
+        return self
+
+    @model_validator(mode="after")
     def _one_lookback(self) -> Self:
         if self.lookback and "lookback" in self.space:
             raise ValueError("lookback is given both by itself and in space; keep one")

@@ -109,6 +109,11 @@ def test_impossible_spaces_are_refused(space, message):
         SearchSpec(data="river.csv", space=space)
 
 
+def test_the_paper_preset_refuses_what_it_would_ignore():
+    with pytest.raises(ValidationError, match="paper preset has no noise"):
+        SearchSpec(data="river.csv", preset="paper", space={"noise": 0.1})
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
