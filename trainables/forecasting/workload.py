@@ -52,10 +52,10 @@ class SearchWorkload(Workload):
         """A generous bound on the device memory that one member of a cohort takes."""
         steps = self.plan.history if self.plan.paper else self.plan.rhythm.steps
         width = self.widest + self.plan.series.values.shape[1] + 16
+        body = (4 * width + steps * 32) * max(width, 64)
+        head = (self.plan.horizon + 64) * (200 + 2 * width)
         # Some forty values a unit for each step and row, and a dozen copies of the weights.
-        return 4 * (
-            40 * steps * 128 * width + 12 * (4 * width + self.plan.horizon + steps * 32) * max(width, 64)
-        )
+        return 4 * (40 * steps * 128 * width + 12 * (body + head))
 
     @cached_property
     def _trainer(self) -> "Trainer":
