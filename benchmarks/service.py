@@ -1,4 +1,4 @@
-"""What the service itself costs: queries, start-up, idle slots, the driver's time a trial, and many runs."""
+"""What the service itself costs: queries, idle slots, the driver's time a trial, and many runs."""
 
 import os
 import statistics
@@ -15,7 +15,7 @@ from evotune.service.records import Candidate
 from evotune.service.store.files import encode
 from evotune.service.store.runs import Order
 from evotune.service.store.writer import RunWriter
-from harness import SERIES, columns, command, evotune, header, parser, row, timed
+from harness import SERIES, columns, command, header, parser, row, timed
 
 SLEEPER = """
 import time
@@ -69,17 +69,6 @@ def queries(home, data):
         row(f"`evotune {' '.join(arguments).replace('run0', 'NAME')}`{scale}", f"{seconds:.2f} s")
 
 
-def start(home, data):
-    began, file = time.time(), data / "series" / SERIES["Lynchburg"][0]
-    seconds, result = evotune(home, "search", file, *columns("Lynchburg"), "--horizon", 24, "--budget", "2m")
-    run = Client().get(result["name"])
-    candidates, status = run.candidates(), run.status()
-    first = min(moment(candidate.finished) for candidate in candidates)
-    row("First trained candidate, from a cold start", f"{first - began:.1f} s")
-    row("Workers busy after that", f"{busy_share(candidates, status.actor_starts, first):.1%}")
-    row("Whole command with `--budget 2m`", f"{seconds:.1f} s")
-
-
 def slots(home, data):
     os.environ["EVOTUNE_CPUS"] = "16"
     run = Client().submit(sleeper(home, 2.0, trials=480))
@@ -125,7 +114,7 @@ def crowd(home, data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (queries, start, slots, driver, crowd)}
+    parts = {part.__name__: part for part in (queries, slots, driver, crowd)}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts, nargs="+", default=list(parts))
     given = options.parse_args()
