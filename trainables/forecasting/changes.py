@@ -131,12 +131,11 @@ class ChangeDesign(Design):
         centre, unit, _ = tf.unstack(
             tf.gather(self.arrays["scales"][..., 0], tf.gather(cleaned.series, origins)), axis=1
         )
-        level, last, scale, corrections, spread = (
-            tf.cast(x, tf.float64) for x in (last + change, last[:, 0], scale, corrections, spread)
+        level, scale, corrections, spread = (
+            tf.cast(x, tf.float64) for x in (last + change, scale, corrections, spread)
         )
         return Terms(
             centre[:, None] + unit[:, None] * level,
-            centre + unit * last,
             unit * scale,
             unit[:, None, None] * corrections,
             unit * spread,

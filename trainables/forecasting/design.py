@@ -19,8 +19,7 @@ class Terms(NamedTuple):
     """The parts of the forecasts from some origins, in the target's units."""
 
     base: Tensor  # [origin, step]
-    # A network's forecast is `zero` plus its output times `unit`.
-    zero: Tensor  # [origin]
+    # What one unit of a network's output adds.
     unit: Tensor  # [origin]
     # What adapting to the recent errors adds, and the way from `base` to seasonal naive and to persistence.
     corrections: Tensor  # [origin, step, 3]
@@ -32,8 +31,9 @@ class Terms(NamedTuple):
 
     def ways(self, outputs: Tensor) -> list[Tensor]:
         """What a share of one adds to `base`: for the networks, then for each of the corrections."""
-        networks = self.zero[:, None] + self.unit[:, None] * outputs - self.base
-        return [networks, *(self.corrections[..., index] for index in range(3))]
+        adapting, seasonal, persistence = (self.corrections[..., index] for index in range(3))
+        # A network's output counts from where the way to persistence ends.
+        return [persistence + self.unit[:, None] * outputs, adapting, seasonal, persistence]
 
 
 class Lessons(NamedTuple):

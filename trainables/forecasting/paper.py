@@ -62,7 +62,7 @@ class PaperDesign(Design):
         ones = tf.ones_like(origins, tf.float64)
         steps = ones[:, None] * np.ones(self.rhythm.horizon)
         low, span = self.arrays["low"][0], self.arrays["span"][0]
-        return Terms(steps * low, ones * low, ones * span, steps[..., None] * np.zeros(3), ones * span)
+        return Terms(steps * low, ones * span, steps[..., None] * np.zeros(3), ones * span)
 
     def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
         inputs = self.widths[0] if config.get("inputs", "all") == "all" else 1
