@@ -12,9 +12,9 @@ BUDGET_SECONDS = 120
 
 def be_worker(data, name):
     """Each shape trains twice, and only the first time compiles."""
-    from evotune.trainables import devices
-    from evotune.trainables.forecasting.plan import Plan
-    from evotune.trainables.forecasting.workload import SearchWorkload, Train
+    from evotune.trainables.engine import devices
+    from evotune.trainables.forecaster.plan import Plan
+    from evotune.trainables.forecaster.workload import SearchWorkload, Train
     from evotune.trainables.work import Task
 
     devices.configure(1, 0, tensorflow=True)

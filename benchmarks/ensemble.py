@@ -23,7 +23,7 @@ def ensemble_of(data, name):
 def jobs_for(series, sample):
     """Each member's first weights and batches, cut into the same phases as in evotune."""
     from evotune.service import EnsembleSpec
-    from evotune.service.experiments.ensemble_input import design
+    from evotune.service.experiments.ensemble.inputs import design
     from evotune.trainables.ensemble import draws, training
     from evotune.trainables.ensemble.interpolation import Setting
     from evotune.trainables.ensemble.legs import lags_of

@@ -24,12 +24,12 @@ def cohorts(members):
     import tensorflow as tf
     from evotune.service import EnsembleSpec, SearchSpec
     from evotune.service.examples.pond import simulate_pond
-    from evotune.service.kinds import KINDS
-    from evotune.trainables.engine import Stack
+    from evotune.service.experiments.kinds import KINDS
+    from evotune.trainables.engine.loop import Stack
     from evotune.trainables.ensemble import draws
     from evotune.trainables.ensemble.legs import lags_of
     from evotune.trainables.ensemble.rollout import Lagged
-    from evotune.trainables.forecasting.trainer import Trainer
+    from evotune.trainables.forecaster.trainer import Trainer
 
     def workload(spec):
         kind = KINDS[spec.kind].experiment()
@@ -64,7 +64,7 @@ def cohorts(members):
 
 def export(folder, members):
     import tensorflow as tf
-    from evotune.trainables.engine import STEPS_A_CALL, training_program
+    from evotune.trainables.engine.loop import STEPS_A_CALL, training_program
 
     folder.mkdir(parents=True, exist_ok=True)
     index = []

@@ -39,8 +39,8 @@ def parser(description):
 
 
 def read(data, name):
-    from evotune.trainables.reading.options import ReadOptions
-    from evotune.trainables.reading.reader import read_series
+    from evotune.service.reading.options import ReadOptions
+    from evotune.service.reading.reader import read_series
 
     file, target, features, _ = SERIES[name]
     return read_series(data / "series" / file, ReadOptions(target=target, features=tuple(features)))

@@ -23,10 +23,10 @@ PAPER = {
 
 def jobs_for(file, sample, epochs):
     """The very windows, first weights and batches of evotune's runs."""
-    from evotune.trainables.comparison.runs import Runs
-    from evotune.trainables.forecasting.plan import Plan
-    from evotune.trainables.reading.options import ReadOptions
-    from evotune.trainables.reading.reader import read_series
+    from evotune.service.reading.options import ReadOptions
+    from evotune.service.reading.reader import read_series
+    from evotune.trainables.forecaster.plan import Plan
+    from evotune.trainables.optimizer_benchmark.runs import Runs
 
     series = read_series(file, ReadOptions(target=SERIES["Seattle"][1], features=(), since=SINCE))
     lookback = sample[0]["config"]["lookback"]
@@ -77,7 +77,7 @@ def train_run(keras, job):
 
 
 def show_results(result):
-    from evotune.service.experiments.optimizers_text import ranking
+    from evotune.service.experiments.optimizers.result import ranking
 
     for table in result["tables"]:
         header(table["title"], *table["columns"][1:])

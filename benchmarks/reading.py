@@ -20,7 +20,7 @@ import pyarrow.csv
 READERS = {
     "pandas": ("import pandas as pd", "len(pd.read_csv(path, parse_dates=['time']))"),
     "evotune": (
-        "from evotune.trainables.reading.reader import ReadOptions, read_series; import pandas",
+        "from evotune.service.reading.reader import ReadOptions, read_series; import pandas",
         "len(read_series(path, ReadOptions(target='oxygen')).values)",
     ),
 }
@@ -65,7 +65,7 @@ def inspect_seconds(path):
 
 def history_milliseconds(path):
     import pandas as pd
-    from evotune.trainables.reading.reader import ReadOptions, read_history, read_series
+    from evotune.service.reading.reader import ReadOptions, read_history, read_series
 
     frame = pd.read_csv(path, parse_dates=["time"])
     layout = read_series(frame, ReadOptions(target="oxygen")).layout

@@ -14,8 +14,8 @@ EPOCHS, LOOKBACK, BATCH = 10, 24, 32
 
 def save_windows(series, path):
     """The very windows that evotune trains and validates on, as Keras wants them."""
-    from evotune.trainables.forecasting.plan import Plan
-    from evotune.trainables.forecasting.trainer import Trainer
+    from evotune.trainables.forecaster.plan import Plan
+    from evotune.trainables.forecaster.trainer import Trainer
 
     (fold,) = Trainer(Plan.of(series, 1, LOOKBACK, paper=True), 100).folds
     inputs, target = (part.numpy() for part in fold.windows[0])

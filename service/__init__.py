@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from .client import Client
     from .cluster.embedded import embedded_ray
     from .errors import RunFailed
+    from .experiments.ensemble.spec import EnsembleSpec
+    from .experiments.optimizers.spec import OptimizerBenchmarkSpec
+    from .experiments.search.spec import SearchSpec
+    from .experiments.tune.spec import TuneSpec
     from .run import Run
-    from .specs.ensemble import EnsembleSpec
-    from .specs.optimizers import OptimizerBenchmarkSpec
-    from .specs.search import SearchSpec
-    from .specs.tune import TuneSpec
 
 __all__ = [
     "Client",
@@ -28,13 +28,13 @@ __all__ = [
 
 _MODULES = {
     "Client": ".client",
-    "EnsembleSpec": ".specs.ensemble",
+    "EnsembleSpec": ".experiments.ensemble.spec",
     "InputError": "..trainables.errors",
-    "OptimizerBenchmarkSpec": ".specs.optimizers",
+    "OptimizerBenchmarkSpec": ".experiments.optimizers.spec",
     "Run": ".run",
     "RunFailed": ".errors",
-    "SearchSpec": ".specs.search",
-    "TuneSpec": ".specs.tune",
+    "SearchSpec": ".experiments.search.spec",
+    "TuneSpec": ".experiments.tune.spec",
     "embedded_ray": ".cluster.embedded",
 }
 

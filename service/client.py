@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..trainables.errors import InputError
 from .cluster import standing
 from .cluster.launch import start_embedded
-from .kinds import KINDS
+from .experiments.kinds import KINDS
 from .run import Run
 from .settings import Settings
 from .specs.base import RunSpec, to_seconds

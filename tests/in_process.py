@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from evotune.service.experiments.base import Allowance
-from evotune.service.kinds import KINDS
+from evotune.service.experiments.kinds import KINDS
 from evotune.service.store.files import encode
 from evotune.trainables.model import load_model
 

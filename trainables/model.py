@@ -9,14 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from ..service.reading.reader import read_history
 from .archive import pack, unpack
 from .errors import InputError
-from .reading.reader import read_history
 from .series import Layout, Segment, Series
 
 FORMAT_VERSION = 1
 # Imported on demand, since they bring TensorFlow.
-KINDS = {"forecaster": (".forecasting.model", "Forecaster"), "ensemble": (".ensemble.model", "EnsembleModel")}
+KINDS = {"forecaster": (".forecaster.model", "Forecaster"), "ensemble": (".ensemble.model", "EnsembleModel")}
 
 
 class Model(ABC):
@@ -79,7 +79,7 @@ class Model(ABC):
 
     def _save(self, folder: Path, function: Any, about: dict[str, Any]) -> None:
         """Write `function` as a SavedModel's `forecast`, and beside it what a caller must know."""
-        from .tensors import tf
+        from .engine.tensors import tf
 
         module = tf.Module()
         module.forecast = function

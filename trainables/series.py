@@ -7,7 +7,7 @@ import numpy as np
 
 from .archive import pack, unpack
 from .errors import InputError
-from .reading.layout import Layout, Step
+from .layout import Layout, Step
 
 __all__ = ["Layout", "Segment", "Series", "Step"]
 

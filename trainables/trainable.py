@@ -12,7 +12,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from . import devices, program_cache
+from .engine import devices, program_cache
 from .work import Outcome, Task, Workload
 
 

@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import TYPE_CHECKING
 
-from ...trainables.devices import hide_gpus
+from ...trainables.engine.devices import hide_gpus
 from ...trainables.errors import InputError
 from ..cluster.resources import Share, choose_demand, possible_nodes
 from ..errors import RunFailed
-from ..kinds import KINDS
+from ..experiments.kinds import KINDS
 from ..store.lease import Lease, LeaseLost, Status
 from ..store.runs import RunStore
 from ..store.writer import RunWriter

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
+from ..experiments.ensemble import report as ensemble
+from ..experiments.optimizers import report as optimizers
+from ..experiments.search import report as forecasts
 from ..store.lease import State
-from . import data, ensemble, forecasts, optimizers
+from . import data
 from .blocks import MOST_ROWS, Block, Section, Table, Text, Tiles, counted, spelled, with_unit
 from .hyperparameters import hyperparameters
 from .populations import learning_curves, populations

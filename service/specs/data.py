@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import field_serializer, field_validator
 
-from ...trainables.reading.options import ReadOptions
+from ..reading.options import ReadOptions
 from .base import RunSpec
 
 

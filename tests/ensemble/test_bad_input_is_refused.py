@@ -51,7 +51,8 @@ def test_a_stacked_file_needs_a_choice_and_a_long_one_gives_its_latest_rows(ense
 
 def test_neither_the_caller_nor_the_driver_imports_tensorflow():
     code = (
-        "import sys, evotune.service.experiments.ensemble, evotune.service.experiments.optimizers;"
+        "import sys, evotune.service.experiments.ensemble.experiment;"
+        "import evotune.service.experiments.optimizers.experiment;"
         "print({'tensorflow', 'neurokit2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

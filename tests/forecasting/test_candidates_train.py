@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from evotune.service.experiments.search import Search
+from evotune.service.experiments.search.experiment import Search
+from evotune.service.experiments.search.spec import SearchSpec
+from evotune.service.reading.options import ReadOptions
+from evotune.service.reading.reader import read_series
 from evotune.service.records import Candidate
-from evotune.service.specs.search import SearchSpec
 from evotune.trainables.errors import InputError
-from evotune.trainables.forecasting.changes import ChangeDesign
-from evotune.trainables.forecasting.plan import Plan
-from evotune.trainables.forecasting.rhythm import Rhythm
-from evotune.trainables.forecasting.timeline import END, Timeline
-from evotune.trainables.forecasting.workload import Train
-from evotune.trainables.reading.options import ReadOptions
-from evotune.trainables.reading.reader import read_series
+from evotune.trainables.forecaster.changes import ChangeDesign
+from evotune.trainables.forecaster.plan import Plan
+from evotune.trainables.forecaster.rhythm import Rhythm
+from evotune.trainables.forecaster.timeline import END, Timeline
+from evotune.trainables.forecaster.workload import Train
 from evotune.trainables.series import Layout
 from evotune.trainables.work import Task
 from pydantic import ValidationError

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from evotune.service import InputError, OptimizerBenchmarkSpec
-from evotune.trainables.comparison.ranking import FIGURES
+from evotune.trainables.optimizer_benchmark.ranking import FIGURES
 from pydantic import ValidationError
 
 from ..in_process import InProcess

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from evotune.trainables.comparison.ranking import FIGURES, Entry, compare, convergence_bar, ranked
+from evotune.trainables.optimizer_benchmark.ranking import FIGURES, Entry, compare, convergence_bar, ranked
 from scipy.stats import ttest_rel
 
 

@@ -1,6 +1,6 @@
 import pytest
-from evotune.trainables.reading.options import ReadOptions
-from evotune.trainables.reading.reader import read_series
+from evotune.service.reading.options import ReadOptions
+from evotune.service.reading.reader import read_series
 
 
 @pytest.fixture

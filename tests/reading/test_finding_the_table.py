@@ -9,9 +9,9 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from evotune.service.reading.options import ReadOptions
+from evotune.service.reading.reader import read_series
 from evotune.trainables.errors import InputError
-from evotune.trainables.reading.options import ReadOptions
-from evotune.trainables.reading.reader import read_series
 from numpy.testing import assert_array_equal
 
 TIMES = pd.date_range("2024-03-13", periods=6, freq="h")

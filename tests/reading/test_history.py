@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from evotune.service.reading.reader import read_history
 from evotune.trainables.errors import InputError
-from evotune.trainables.reading.reader import read_history
 from evotune.trainables.series import Layout
 from numpy.testing import assert_array_equal
 

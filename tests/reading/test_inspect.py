@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cyclopts
 import pytest
-from evotune.service.commands.inspect import inspect
+from evotune.service.cli.inspect import inspect
 
 EXPORTS = Path(__file__).parents[3] / "shared/data/exports"
 TRUTH = json.loads((EXPORTS / "truth.json").read_text()) if EXPORTS.is_dir() else {}

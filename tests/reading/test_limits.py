@@ -5,8 +5,8 @@ import tracemalloc
 import openpyxl
 import pandas as pd
 import pytest
+from evotune.service.reading import limits
 from evotune.trainables.errors import InputError
-from evotune.trainables.reading import limits
 
 FRAME = pd.DataFrame({"date": pd.date_range("2024", periods=50), "x": range(50), "y": 1.5})
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from evotune.service import Client, SearchSpec, TuneSpec
-from evotune.service.experiments.verdict import present
+from evotune.service.experiments.search.result import present
 from evotune.service.records import Candidate
 from evotune.service.store.files import encode
 from evotune.service.store.runs import Order

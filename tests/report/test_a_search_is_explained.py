@@ -97,7 +97,7 @@ def test_the_command_needs_neither_ray_nor_tensorflow(runs, tmp_path):
     run = runs.search()
     program = (
         "import sys; sys.modules.update(ray=None, tensorflow=None); "
-        "from evotune.service.cli import main; sys.exit(main(sys.argv[1:]))"
+        "from evotune.service.cli.app import main; sys.exit(main(sys.argv[1:]))"
     )
     # A user's own settings must not reach the figures either: these would need LaTeX.
     (tmp_path / "matplotlibrc").write_text("text.usetex: True")

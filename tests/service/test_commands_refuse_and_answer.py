@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from evotune.service.cli import main
+from evotune.service.cli.app import main
 from evotune.service.cluster import launch
-from evotune.service.kinds import KINDS
+from evotune.service.experiments.kinds import KINDS
 from evotune.service.records import Candidate
 from evotune.service.specs.base import RunSpec
 from evotune.service.store.runs import Order
@@ -151,7 +151,7 @@ def test_help_and_queries_import_nothing_heavy():
     commands = [["--help"], *([kind, "--help"] for kind in KINDS), ["list"]]
     commands += [[query, "old"] for query in ("status", "best", "trials", "logs")]
     script = (
-        "import sys; from evotune.service.cli import main\n"
+        "import sys; from evotune.service.cli.app import main\n"
         f"assert not any(main(command) for command in {commands})\n"
         "heavy = {'ray', 'numpy', 'pandas', 'pyarrow', 'tensorflow'} & set(sys.modules)\n"
         "assert not heavy, heavy"

@@ -2,10 +2,10 @@ import os
 import subprocess
 import sys
 
-from evotune.trainables import program_cache
+from evotune.trainables.engine import program_cache
 
 WORKER = """
-from evotune.trainables import devices
+from evotune.trainables.engine import devices
 devices.configure(1, 0, True)
 import tensorflow as tf
 from evotune.trainables.trainable import run_cohort
@@ -20,10 +20,10 @@ print(run_cohort(Compiled(), [Task("a", {})])[0].loss)
 
 TRAINER = """
 import sys
-from evotune.trainables import devices
+from evotune.trainables.engine import devices
 devices.configure(1, 0, True)
 import tensorflow as tf
-from evotune.trainables.engine import compiled
+from evotune.trainables.engine.loop import compiled
 
 for power in map(int, sys.argv[1:]):
     loop = lambda x: tf.while_loop(lambda i, x: i < power, lambda i, x: (i + 1, 2 * x), (0, x))[1]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 from evotune.service import Client, RunFailed, TuneSpec
-from evotune.service.experiments.source import collect
+from evotune.service.experiments.tune.source import collect
 from evotune.trainables.bundles import bundle
-from evotune.trainables.own_code import Leg, OwnKerasModel
+from evotune.trainables.own_code.workload import Leg, OwnKerasModel
 from evotune.trainables.work import Task
 from pydantic import ValidationError
 

@@ -8,7 +8,7 @@ import pytest
 from evotune.service import InputError
 from evotune.service.cluster import autoscaling
 from evotune.service.cluster.resources import Demand, choose_demand, fair_part
-from evotune.trainables.devices import pool_bytes
+from evotune.trainables.engine.devices import pool_bytes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
@@ -54,7 +54,11 @@ def test_the_trials_on_a_gpu_leave_room_for_their_cuda_contexts(trials):
 
 def test_a_gpu_that_tensorflow_cannot_use_is_an_error_with_a_remedy():
     worker = subprocess.run(
-        [sys.executable, "-c", "from evotune.trainables.devices import configure; configure(1, 0.5, True)"],
+        [
+            sys.executable,
+            "-c",
+            "import evotune.trainables.engine.devices as d; d.configure(1, 0.5, True)",
+        ],
         env={**os.environ, "CUDA_VISIBLE_DEVICES": "-1"},
         capture_output=True,
         text=True,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from evotune.service import Client, EnsembleSpec, OptimizerBenchmarkSpec, SearchSpec
-from evotune.service.cli import main
+from evotune.service.cli.app import main
 
 pytestmark = pytest.mark.services
 

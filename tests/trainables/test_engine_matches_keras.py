@@ -4,10 +4,10 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from evotune.trainables.engine import STEPS_A_CALL, Stack, training_program
-from evotune.trainables.levels import Levels
-from evotune.trainables.members import Member, Recipe, shuffled_epochs
-from evotune.trainables.networks import Network
+from evotune.trainables.engine.levels import Levels
+from evotune.trainables.engine.loop import STEPS_A_CALL, Stack, training_program
+from evotune.trainables.engine.members import Member, Recipe, shuffled_epochs
+from evotune.trainables.engine.networks import Network
 
 STEPS, HORIZON = 8, 2
 SERIES = np.random.default_rng(0).random((70, 3), np.float32)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..archive import unpack
-from ..members import Member
+from ..engine.members import Member
 from ..metrics import scores
 from ..work import Outcome, Task
 from .complexity import MEASURES, measure

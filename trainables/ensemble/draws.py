@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..members import Member, Recipe, in_batches
-from ..networks import Network
+from ..engine.members import Member, Recipe, in_batches
+from ..engine.networks import Network
 from .interpolation import Setting
 from .legs import Leg, lags_of
 from .plan import Plan

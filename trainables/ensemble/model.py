@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Stack
+from ..engine.loop import Stack
+from ..engine.members import Member
+from ..engine.tensors import Tensor, tf
 from ..errors import InputError
-from ..members import Member
 from ..model import Model
 from ..series import Layout, Segment, Series
-from ..tensors import Tensor, tf
 from .interpolation import refine
 from .rollout import Lagged, roll, rollout_program
 from .scaling import Scaling, filled

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, ClassVar
 
-from ..engine import compiled
-from ..layers import forward
-from ..networks import Network
-from ..tensors import Tensor, tf
+from ..engine.layers import forward
+from ..engine.loop import compiled
+from ..engine.networks import Network
+from ..engine.tensors import Tensor, tf
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Stack
-from ..members import Member
-from ..networks import Network
-from ..tensors import tf
+from ..engine.loop import Stack
+from ..engine.members import Member
+from ..engine.networks import Network
+from ..engine.tensors import tf
 from .legs import Leg
 from .rollout import Lagged, rollout_program
 

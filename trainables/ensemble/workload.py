@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..archive import pack
-from ..networks import Network
+from ..engine.networks import Network
 from ..series import Series
 from ..work import Outcome, Task, Workload
 from .draws import Ranges, batches_of, network_of, untrained

@@ -1,0 +1,240 @@
+"""A search for the best forecaster: candidates, then refits of the finalists, then one delivery."""
+
+import json
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....searchers import Training
+from ....trainables.archive import unpack
+from ....trainables.errors import InputError
+from ....trainables.forecaster.plan import Plan
+from ....trainables.forecaster.timeline import most_recent
+from ....trainables.forecaster.workload import Deliver, Refit, SearchWorkload, Train
+from ....trainables.series import Series
+from ....trainables.work import Outcome, Task
+from ...errors import RunFailed
+from ...records import Candidate
+from ...specs.ranges import is_range
+from ..base import Allowance, Cohort, RunContext
+from ..evolving import Evolving, loss_of
+from .result import present
+from .spec import SearchSpec
+
+SERIES_FILE, MODEL_FILE, REPORT_FILE = "series.npz", "model.npz", "report.json"
+
+PAPER_EPOCHS, PAPER_GENERATIONS = 10, 20
+EPOCHS = 9
+FINALISTS = 10
+# What makes one kind of network unlike another.
+KIND = ("network", "inputs", "start")
+# The default search reads the latest rows only: this many, and fewer of a wide table.
+MOST_ROWS, MOST_VALUES = 400_000, 2_000_000
+# Delivery, and permutation importance for each column.
+LAST_SECONDS, SECONDS_A_COLUMN = 3.0, 0.12
+
+
+class Search(Evolving):
+    spec: SearchSpec  # pyright: ignore[reportIncompatibleVariableOverride]
+
+    def __init__(self, spec: SearchSpec, context: RunContext) -> None:
+        super().__init__(spec, context)
+        self.plan = _plan(spec, Series.from_bytes(context.read(SERIES_FILE) or b""))
+        self._finalists: list[Candidate] = []
+        # What the best candidate's artifact says of it, and then what the delivery found.
+        self._leader: dict[str, Any] = {}
+        self._delivered: dict[str, Any] = {}
+        self._waiting: deque[Task] | None = None
+        self._refitting: dict[str, str] = {}
+        self._refitted: dict[str, dict[str, bytes]] = {"test": {}, "final": {}}
+        self._delivering = False
+
+    @classmethod
+    def prepare(cls, spec: SearchSpec) -> dict[str, bytes]:
+        from ...reading.reader import read_series
+
+        series = read_series(spec.data, spec)
+        if spec.preset == "default":
+            series = most_recent(series, min(MOST_ROWS, MOST_VALUES // series.values.shape[1]))
+        plan = _plan(spec, series)
+        if plan.paper and "cnn" in _options(spec.space.get("network")) and plan.history < 4:
+            raise InputError(f"A CNN reads at least 4 rows, not {plan.history}. Give a longer --lookback.")
+        return {SERIES_FILE: series.to_bytes()}
+
+    def space(self) -> dict[str, Any]:
+        space: dict[str, Any] = self.plan.space()
+        space |= {"lookback": self.spec.lookback} if self.spec.lookback else {}
+        for name, entry in self.spec.space.items():
+            # A narrowed range keeps its scale, where it can.
+            keeps_log = is_range(entry) and entry["low"] > 0 and is_range(space.get(name))
+            space[name] = {"log": space[name].get("log", False)} | entry if keeps_log else entry
+        return space
+
+    def training(self) -> Training:
+        if self.plan.paper:
+            return Training(self.spec.epochs or PAPER_EPOCHS)
+        epochs = self.spec.epochs or EPOCHS
+        return Training(epochs, -(-epochs // 3) if self.strategy() == "screened" else None, 4 * epochs)
+
+    def strategy(self) -> Any:
+        return self.spec.strategy or ("textbook" if self.plan.paper else "screened")
+
+    def generations(self) -> int | None:
+        return self.spec.generations or (PAPER_GENERATIONS if self.plan.paper else None)
+
+    def workload(self) -> SearchWorkload:
+        return SearchWorkload(self.plan, max(_options(self.space()["units"])))
+
+    def task(self, candidate: Candidate) -> Task:
+        assert candidate.epochs
+        if parent := self.scored.get(candidate.parent or ""):
+            order = Train(candidate.epochs, parent.details["seed"], self.context.artifact(parent.id))
+        else:
+            order = Train(candidate.epochs, self._seed(int(candidate.id[1:])))
+        return Task(candidate.id, candidate.config, order)
+
+    def cohort_size(self, allowance: Allowance) -> int:
+        if allowance.gpu_memory is None:
+            return 1
+        return min(self.spec.generation_size, max(1, allowance.gpu_memory // self.workload().member_bytes))
+
+    def replay(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
+        super().replay(history)
+        for candidate in self.scored.values():
+            self._rank(candidate)
+        if self.best:
+            self._lead(self.context.artifact(self.best.id))
+
+    def tell(self, outcome: Outcome, candidate: Candidate | None) -> None:
+        super().tell(outcome, candidate)
+        if candidate:
+            if candidate.loss is not None:
+                self._rank(candidate)
+            if candidate is self.best:
+                self._lead(outcome.artifact)
+        elif rows := self._refitting.pop(outcome.id, None):
+            if outcome.artifact:
+                self._refitted[rows][outcome.id] = outcome.artifact
+        elif outcome.artifact:
+            charts, arrays = unpack(outcome.artifact)
+            self.context.write(MODEL_FILE, arrays["model"].tobytes())
+            self.context.write(REPORT_FILE, json.dumps(charts).encode())
+            self._delivered = outcome.details
+        else:
+            raise RunFailed(f"The winner could not be scored: {outcome.error}")
+
+    def reserved_seconds(self, allowance: Allowance) -> float:
+        # A worker's set-up fitted and scored every fold; the end fits two stages and scores one.
+        setup = self._leader.get("setup_seconds", 0.0)
+        last = LAST_SECONDS + SECONDS_A_COLUMN * len(self.plan.series.layout.columns)
+        last += setup * (0.3 + 1.6 / len(self.plan.folds))
+        if self.plan.paper:
+            return last + super().reserved_seconds(allowance)
+        training = sum(self._seconds_alone(candidate) for candidate in self._finalists)
+        return last + 2 * training / allowance.slots
+
+    def close(self, allowance: Allowance) -> Cohort | None:
+        if self._waiting is None:
+            self._waiting = deque(self._refits(allowance))
+        if self._waiting:
+            rows, tasks = self._waiting[0].payload.rows, []
+            while (
+                self._waiting
+                and self._waiting[0].payload.rows == rows
+                and len(tasks) < self.cohort_size(allowance)
+            ):
+                tasks.append(self._waiting.popleft())
+                self._refitting[tasks[-1].id] = rows
+            return Cohort(tasks)
+        if self._refitting or self._delivering:
+            return None
+        self._delivering = True
+        finalists = [artifact for one in self._finalists if (artifact := self.context.artifact(one.id))]
+        refitted = {
+            rows: [artifacts[id] for id in sorted(artifacts)] for rows, artifacts in self._refitted.items()
+        }
+        return Cohort([Task("deliver", {}, Deliver(finalists, refitted, self.spec.seed))])
+
+    def needed_artifacts(self) -> set[str]:
+        return self.searcher.continuable() | {candidate.id for candidate in self._finalists}
+
+    def describe_loss(self, loss: float) -> str:
+        return f"RMSE {loss**0.5:.4g}"
+
+    def summary(self) -> dict[str, Any]:
+        layout, best = self.plan.series.layout, self.best
+        result = {
+            "target": layout.target,
+            "unit": layout.unit,
+            "horizon": self.plan.horizon,
+            "features": layout.features,
+            "known": layout.known,
+            "notes": self.plan.series.notes,
+            "space": self.space(),
+            "config": best and best.config,
+            "winner": best
+            and {"id": best.id, "loss": best.loss, "epochs": best.epochs, "population": best.population},
+            "finalists": [candidate.id for candidate in self._finalists],
+            "validation": self._leader.get("validation"),
+            "test": None,
+            "baselines": {
+                name: {"validation": scores} for name, scores in self._leader.get("baselines", {}).items()
+            },
+        } | self._delivered
+        return result | (present(result) if self._leader else {})
+
+    def _seed(self, *numbers: int) -> int:
+        return int(np.random.SeedSequence([self.spec.seed, *numbers]).generate_state(1)[0])
+
+    def _rank(self, candidate: Candidate) -> None:
+        """The finalists are the best of each kind, as unlike networks blend better than the best few do.
+
+        A line of continued candidates has one place.
+        """
+        lines: dict[int, Candidate] = {}
+        for one in sorted([*self._finalists, candidate], key=loss_of):
+            lines.setdefault(one.details["seed"], one)
+        kinds: dict[tuple[Any, ...], list[Candidate]] = {}
+        for one in lines.values():
+            kinds.setdefault(tuple(map(one.config.get, KIND)), []).append(one)
+        ranked = sorted(
+            (place, loss_of(one), one.id, one) for kind in kinds.values() for place, one in enumerate(kind)
+        )
+        self._finalists = [entry[-1] for entry in ranked[: 1 if self.plan.paper else FINALISTS]]
+
+    def _lead(self, artifact: bytes | None) -> None:
+        """The best candidate serves as the run's model until the end."""
+        if artifact:
+            self._leader, arrays = unpack(artifact)
+            self.context.write(MODEL_FILE, arrays["model"].tobytes())
+
+    def _seconds_alone(self, candidate: Candidate) -> float:
+        """What training it from nothing on one stage would take."""
+        parent = self.scored.get(candidate.parent or "")
+        epochs = candidate.epochs or 1
+        leg = epochs - ((parent and parent.epochs) or 0)
+        return (candidate.seconds or 0) * epochs / leg / len(self.plan.folds)
+
+    def _refits(self, allowance: Allowance) -> list[Task]:
+        """New seeds and later rows, so that a lucky validation score does not carry into the model."""
+        if self.plan.paper:
+            return []
+        return [
+            Task(f"{rows}-{one.id}", one.config, Refit(one.epochs or 1, self._seed(int(one.id[1:]), 1), rows))
+            for rows in ("test", "final")
+            for one in self._finalists
+        ]
+
+
+def _options(entry: Any) -> list[Any]:
+    """The values that an entry of a space names: its bounds, its options or itself."""
+    if is_range(entry):
+        return [entry["low"], entry["high"]]
+    return entry if isinstance(entry, list) else [entry]
+
+
+def _plan(spec: SearchSpec, series: Series) -> Plan:
+    lookback = max(_options(spec.space.get("lookback", spec.lookback)))
+    return Plan.of(series, spec.horizon, lookback, spec.preset == "paper")

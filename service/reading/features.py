@@ -1,0 +1,62 @@
+"""Which columns are real measurements."""
+
+import re
+
+import numpy as np
+
+from ...trainables.series import Segment
+from .names import bare, is_flag
+from .timeline import part_named
+
+# Columns are judged on early rows only, so that held-out rows cannot change the inputs of a model.
+EARLY_SHARE = 0.7
+MAX_CHOSEN = 64
+_BY_NAME = {
+    "ids": r"(^| )(id|code|serial|sn|lat|lon|latitude|longitude)$|^(station|site)( no| number)?$"
+    r"|station number$",
+    "counters": r"^(|no|nr|row|record|rec|recno|record number|index|idx|unnamed \d+|seq|scan|sample)$",
+    "parts of the time": r"^(decimal )?(year|date|time|timestamp|epoch|unix\w*|elapsed)( time\w*)?$"
+    r"|^(weekday|day ?of ?week)$",
+    "instrument health": r"\b(v?batt?v?|battery|bv|wiper|cable pwr|rssi)\b",
+}
+
+
+def reason_in_name(name: str) -> str | None:
+    """Why a column of this name is no measurement, if the name says so."""
+    if is_flag(name):
+        return "flags"
+    # The short names have other meanings: HR, Mn, SS, min.
+    if part_named(name) and bare(name) not in ("min", "mm", "mn", "mo", "mi", "hr", "ss", "dd"):
+        return "parts of the time"
+    return next((reason for reason, pattern in _BY_NAME.items() if re.search(pattern, bare(name))), None)
+
+
+def early_rows(segments: tuple[Segment, ...]) -> np.ndarray | slice:
+    spans = [
+        (start, min(stop, start + max(3, int(EARLY_SHARE * (stop - start))))) for _, start, stop in segments
+    ]
+    return slice(*spans[0]) if len(spans) == 1 else np.concatenate([np.arange(*span) for span in spans])
+
+
+def reason_in_values(values: np.ndarray, target: np.ndarray | None = None) -> str | None:
+    """Why these values, in order of time, are of no use beside the target's."""
+    present = ~np.isnan(values)
+    valid = values if present.all() else values[present]
+    if not len(valid):
+        return "empty"
+    if target is not None and np.mean(present[~np.isnan(target)]) < 0.5:
+        return "mostly empty"
+    if valid.min() == valid.max():
+        return "constant"
+    if target is not None and np.all((values == target) | ~present):
+        return "copies of the target"
+    if len(valid) >= 10 and np.all((valid == 0) | (valid == 1)):
+        return "flags"
+    # Mostly zero is usual for rain or sales; mostly anything else is a setting.
+    if (level := np.median(valid[:10_000])) and np.mean(valid == level) > 0.99:
+        return "constant"
+    changes = np.diff(valid[:10_000])
+    usual = np.median(changes) if len(changes) else 0
+    if len(valid) >= 4 and usual and np.mean(np.abs(changes - usual) <= 0.01 * abs(usual)) > 0.9:
+        return "counters"
+    return None

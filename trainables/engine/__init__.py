@@ -1,0 +1,1 @@
+"""The compiled training loop, with its networks and optimizers."""

@@ -1,0 +1,238 @@
+"""The default design: a ridge and networks each forecast the change from the last value."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..engine.members import Member, Recipe
+from ..engine.networks import Network
+from ..engine.tensors import Tensor, tf
+from .cleaning import MEMORY, measure_each
+from .design import Design, Lessons, Terms, padded, round_size
+from .features import Cleaned, Described, clean, describe, or_zero
+from .patches import Patches, Windows
+from .plan import MOST_TRAINING, Plan
+from .ridge import fit_ridge
+from .timeline import Rows, Timeline
+
+BATCH = 64
+# The least and the most batches in an epoch, so that a candidate's cost does not follow the file's length.
+EPOCH_BATCHES = (16, 160)
+HEAD_UNITS = 64
+AVERAGING = 0.2
+# The head sees the seasons' profiles and the known values at this many steps ahead.
+CONTEXT_STEPS = 3
+# The covariates' changes reach the head at this size, beside the target's at about one.
+COVARIATE_SIZE = 0.4
+# Adapting fits the ridge's errors at this many earlier origins, spread over this many cycles.
+RECENT_ORIGINS = 256
+RECENT_CYCLES = 20
+ADAPTING_PENALTY = 2.0
+
+
+class Linear(NamedTuple):
+    described: Described
+    # The ridge's change from the last value, and the size of the moves around the origin; both scaled.
+    change: Tensor
+    scale: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class ChangeDesign(Design):
+    shares = (0.5, 0.5, 0.0, 0.0)
+
+    @classmethod
+    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, Lessons]:
+        rows = timeline.rows(until)
+        arrays = {"scales": measure_each(rows, len(timeline.ids))}
+        design = cls(plan.rhythm, len(plan.series.layout.known), plan.history, arrays)
+        cleaned = design.clean(padded(rows))
+        target = cleaned.target.numpy()
+        origins = timeline.origins(None, until, plan.history, plan.most(MOST_TRAINING))
+        count = len(origins)
+        # Every stage has a table of the same size, and so the same compiled programs.
+        origins = np.resize(origins, round_size(min(len(rows.age), plan.most(MOST_TRAINING))))
+        described = describe(cleaned, tf.constant(origins), plan.rhythm, design.known)
+        changes = timeline.ahead(target, origins) - described.last.numpy()[:, :1]
+
+        usual = np.sqrt(np.mean(described.unrest[:count, 1].numpy() ** 2))
+        arrays["usual move"] = np.array(max(usual, 1e-3), np.float32)
+        restless = (design._scale(described) / arrays["usual move"]).numpy()
+        # Calm stretches count for more than their small errors would give them, and late ones a little more.
+        weights = restless[:count] ** -0.7 * np.exp(np.linspace(0, 0.5, count))
+        groups = [group[:count].numpy() for group in described.shared.values()]
+        stepwise, readings = described.stepwise[:count].numpy(), int(np.isfinite(target).sum())
+        arrays["shared"], arrays["stepwise"] = fit_ridge(groups, stepwise, changes[:count], weights, readings)
+
+        moves = described.shared["covariates"][:count].numpy().std(axis=0)
+        arrays["covariate units"] = (np.where(moves > 1e-4, moves, 1) / COVARIATE_SIZE).astype(np.float32)
+        linear = design._linear(described)
+        targets = changes / linear.scale[:, None]
+        windows = design._windows(cleaned, tf.constant(origins), linear)
+        return design, Lessons(
+            windows._replace(targets=targets, importance=tf.constant(restless)), np.arange(count)
+        )
+
+    @property
+    def framing(self) -> Patches:
+        return Patches(self.rhythm.patch)
+
+    @property
+    def reach(self) -> int:
+        return self.rhythm.reach + int(self._recent[0][-1]) + MEMORY
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self._widths["all"]
+
+    def envelope(self, network: Network) -> Network:
+        return replace(super().envelope(network), guided=True)
+
+    def clean(self, rows: Rows) -> Cleaned:
+        return clean(rows, self.arrays["scales"], self.rhythm)
+
+    def windows(self, cleaned: Cleaned, origins: Tensor) -> tuple[Windows, Tensor]:
+        linear = self._linear(describe(cleaned, origins, self.rhythm, self.known))
+        return self._windows(cleaned, origins, linear), tf.range(tf.shape(origins)[0])
+
+    def terms(self, cleaned: Cleaned, origins: Tensor) -> Terms:
+        ages, relevance = self._recent
+        usable = tf.gather(cleaned.signal.age, origins)[:, None] - ages >= self.history - 1
+        wanted = tf.concat(
+            [origins[:, None], tf.where(usable, origins[:, None] - ages, origins[:, None])], axis=1
+        )
+        rows, places = tf.unique(tf.reshape(wanted, [-1]))
+        places = tf.reshape(places, [-1, 1 + len(ages)])
+        now, then = places[:, 0], places[:, 1:]
+        described, change, scale = self._linear(describe(cleaned, rows, self.rhythm, self.known))
+
+        # The recent origins lie a whole horizon back, so what followed them is already in the past.
+        ahead = tf.minimum(rows[:, None] + tf.range(1, self.rhythm.horizon + 1), tf.size(cleaned.target) - 1)
+        errors = tf.gather(cleaned.target, ahead) - described.last[:, :1] - change
+        scored = tf.math.is_finite(tf.gather(cleaned.target, rows)) & tf.reduce_any(
+            tf.math.is_finite(errors), axis=1
+        )
+        trust = tf.cast(usable & tf.gather(scored, then), tf.float32) * relevance
+        lags, errors = described.shared["lags"], or_zero(errors)
+        adapted = _adapt(
+            tf.gather(lags, now),
+            tf.gather(lags, then),
+            tf.gather(errors, then),
+            trust / tf.gather(scale, then),
+        )
+        recent_error = tf.gather(tf.reduce_mean(tf.abs(errors), axis=1), then)
+
+        change, scale, last = (tf.gather(part, now) for part in (change, scale, described.last[:, :1]))
+        seasonal = tf.gather(described.stepwise[..., 0], now) if self.rhythm.profiles else 0 * change
+        corrections = tf.stack([adapted, seasonal - change, -change], axis=2)
+        spread = self._spread(scale, recent_error, trust)
+        centre, unit, _ = tf.unstack(
+            tf.gather(self.arrays["scales"][..., 0], tf.gather(cleaned.series, origins)), axis=1
+        )
+        level, scale, corrections, spread = (
+            tf.cast(x, tf.float64) for x in (last + change, scale, corrections, spread)
+        )
+        return Terms(
+            centre[:, None] + unit[:, None] * level,
+            unit * scale,
+            unit[:, None, None] * corrections,
+            unit * spread,
+        )
+
+    def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
+        rhythm, (channels, context) = self.rhythm, self._widths[config["inputs"]]
+        shape = rhythm.steps, channels, (config["units"],), rhythm.horizon, context, HEAD_UNITS
+        network = Network(config["network"], *shape, guided=config["start"] == "ridge")
+        recipe = Recipe(
+            config["learning_rate"],
+            config.get("optimizer", "nadam"),
+            config["weight_decay"],
+            config["huber"],
+            config.get("averaging", AVERAGING),
+            window=-(-config["lookback"] // rhythm.patch),
+            noise=config["noise"],
+        )
+        return Member.untrained(network, recipe, network.first_weights(rng, silent=True))
+
+    def batches(self, lessons: Lessons, config: dict[str, Any], seed: int, epochs: range) -> np.ndarray:
+        """Drawn at random, and a share of them upside down, which keeps a network from learning a trend."""
+        shape = 2, int(np.clip(len(lessons.rows) // BATCH, *EPOCH_BATCHES)), BATCH
+        places, turns = np.hstack([np.random.default_rng([seed, epoch]).random(shape) for epoch in epochs])
+        rows = lessons.rows[(places * len(lessons.rows)).astype(int)]
+        return rows + (turns < config["mirroring"]) * len(lessons.data.origins)
+
+    def lookback(self, member: Member) -> int:
+        return max(self.history, (member.recipe.window or member.network.steps) * self.rhythm.patch)
+
+    @property
+    def _widths(self) -> dict[str, tuple[int, int]]:
+        """The channels and the context for each choice of inputs."""
+        profiles = len(self._context_steps) * self.arrays["stepwise"].shape[1]
+        target = np.array([self.framing.detail, len(self.rhythm.edges) - 2 + profiles + 3])
+        calendar = target + 2 * len(self.rhythm.periods)
+        covariates = self.arrays["scales"].shape[2] - 1, len(self.arrays["covariate units"])
+        widths = {"target": target, "calendar": calendar, "all": calendar + covariates}
+        return {inputs: tuple(pair.tolist()) for inputs, pair in widths.items()}
+
+    @cached_property
+    def _recent(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ages and weights of the origins to adapt on: late ones, near this point of the season."""
+        span = min(RECENT_CYCLES * self.rhythm.cycle, 8 * RECENT_ORIGINS)
+        ages = self.rhythm.horizon + np.arange(span, dtype=np.int32)
+        alike = np.exp(4 * (np.cos(2 * np.pi * ages / self.rhythm.season) - 1))
+        weights = np.exp(-2 * ages / ages[-1]) * (0.05 + alike)
+        if span <= RECENT_ORIGINS:
+            return ages, weights.astype(np.float32)
+        draws = (np.arange(RECENT_ORIGINS) + 0.5) * (weights.sum() / RECENT_ORIGINS)
+        places, counts = np.unique(np.searchsorted(np.cumsum(weights), draws), return_counts=True)
+        return ages[places], counts.astype(np.float32)
+
+    @property
+    def _context_steps(self) -> np.ndarray:
+        return np.unique(np.linspace(0, self.rhythm.horizon - 1, CONTEXT_STEPS + 1).round().astype(int)[1:])
+
+    def _scale(self, described: Described) -> Tensor:
+        short, long = tf.unstack(described.unrest, axis=1)
+        return tf.sqrt(0.5 * short**2 + 0.4 * long**2 + 0.1 * self.arrays["usual move"] ** 2)
+
+    def _spread(self, scale: Tensor, errors: Tensor, trust: Tensor) -> Tensor:
+        """Mostly the size of the latest errors, which keeps the coverage when a series calms or stirs."""
+        ages, _ = self._recent
+        weights = tf.sign(trust) * np.exp((ages[0] - ages) / (2 * self.rhythm.cycle)).astype(np.float32)
+        latest = (tf.reduce_sum(weights * errors, axis=1) + 0.025 * scale) / (
+            tf.reduce_sum(weights, 1) + 0.05
+        )
+        return scale**0.1 * (latest + 0.02 * scale) ** 0.9
+
+    def _linear(self, described: Described) -> Linear:
+        change = tf.concat(list(described.shared.values()), axis=1) @ self.arrays["shared"]
+        change += tf.reduce_sum(described.stepwise * self.arrays["stepwise"], axis=2)
+        return Linear(described, change, self._scale(described))
+
+    def _windows(self, cleaned: Cleaned, origins: Tensor, linear: Linear) -> Windows:
+        described, scale, usual = linear.described, linear.scale[:, None], self.arrays["usual move"]
+        moves = [described.shared["lags"], *(described.stepwise[:, step] for step in self._context_steps)]
+        unrest = tf.concat([scale / usual, (described.unrest + 0.05 * usual) / scale], axis=1)
+        parts = [
+            (tf.asinh(tf.concat(moves, axis=1) / (2 * scale)), 1.0),
+            (tf.asinh(tf.math.log(unrest)), 0.0),
+            (described.shared["calendar"], 0.0),
+            (tf.asinh(described.shared["covariates"] / self.arrays["covariate units"]), 1.0),
+            (linear.change / scale, 1.0),
+        ]
+        context = tf.concat([part for part, _ in parts], axis=1)
+        signed = tf.constant([sign for part, sign in parts for _ in range(part.shape[1])])
+        return Windows(cleaned.signal, origins, linear.scale, context, signed)
+
+
+def _adapt(now: Tensor, then: Tensor, errors: Tensor, weights: Tensor) -> Tensor:
+    """For each origin, a small ridge of the errors at its own recent origins on their lags."""
+    weighted = then * weights[..., None]
+    gram = tf.matmul(weighted, then, transpose_a=True)
+    # The fewer recent origins there are, the less they may say.
+    sparsity = RECENT_ORIGINS / tf.maximum(tf.math.count_nonzero(weights, axis=1, dtype=tf.float32), 1)
+    penalty = ADAPTING_PENALTY * sparsity * tf.reduce_mean(tf.linalg.diag_part(gram), axis=1) + 1e-6
+    solved = tf.linalg.solve(gram + penalty[:, None, None] * tf.eye(now.shape[1]), now[..., None])
+    return tf.matmul(weighted @ solved, errors, transpose_a=True)[:, 0]

@@ -1,0 +1,84 @@
+"""The published design (Jun et al., 2025): a network predicts min-max scaled levels from scaled levels."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..engine.levels import Levels
+from ..engine.members import Member, Recipe, shuffled_epochs
+from ..engine.networks import Network
+from ..engine.tensors import Tensor, tf
+from .cleaning import filled
+from .design import Design, Lessons, Terms, padded
+from .plan import Plan
+from .timeline import Rows, Timeline
+
+BATCH = 32
+FILL_DOUBLINGS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class PaperDesign(Design):
+    shares = (1.0, 0.0, 0.0, 0.0)
+
+    @classmethod
+    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, Lessons]:
+        rows = timeline.rows(until)
+        table = pd.DataFrame(rows.values)
+        low, span = table.min().fillna(0).to_numpy(), (table.max() - table.min()).to_numpy()
+        design = cls(plan.rhythm, 0, plan.history, {"low": low, "span": np.where(span > 0, span, 1.0)})
+        origins = timeline.origins(None, until, plan.history, len(rows.age))
+        # Blanking the head of each series keeps the one before it from taking that for its future.
+        inputs, target = design.clean(whole := padded(rows))
+        target = np.where(whole.age < plan.history, np.nan, target)
+        beyond = np.full(plan.horizon, np.nan)
+        data = inputs, tf.constant(np.concatenate([target, beyond]), tf.float32)
+        apart = np.isnan(timeline.ahead(np.zeros(len(rows.age)), origins)).sum(axis=1) <= plan.history
+        return design, Lessons(data, origins[apart])
+
+    @property
+    def framing(self) -> Levels:
+        return Levels(self.rhythm.horizon)
+
+    @property
+    def reach(self) -> int:
+        return self.history + 2**FILL_DOUBLINGS
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return len(self.arrays["low"]), 0
+
+    def clean(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        scaled = tf.convert_to_tensor((rows.values - self.arrays["low"]) / self.arrays["span"])
+        inputs = tf.cast(filled(scaled, rows.age, FILL_DOUBLINGS), tf.float32)
+        return tf.where(tf.math.is_nan(inputs), 0.5, inputs), tf.cast(scaled[:, 0], tf.float32)
+
+    def windows(self, cleaned: Any, origins: Tensor) -> tuple[Any, Tensor]:
+        return cleaned, origins
+
+    def terms(self, cleaned: Any, origins: Tensor) -> Terms:
+        ones = tf.ones_like(origins, tf.float64)
+        steps = ones[:, None] * np.ones(self.rhythm.horizon)
+        low, span = self.arrays["low"][0], self.arrays["span"][0]
+        return Terms(steps * low, ones * span, steps[..., None] * np.zeros(3), ones * span)
+
+    def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
+        inputs = self.widths[0] if config.get("inputs", "all") == "all" else 1
+        network = Network(
+            config.get("network", "lstm"), self.history, inputs, (config["units"],), self.rhythm.horizon
+        )
+        settings = {
+            name: config[name]
+            for name in ("optimizer", "weight_decay", "huber", "averaging")
+            if name in config
+        }
+        recipe = Recipe(config["learning_rate"], window=config.get("lookback"), **settings)
+        return Member.untrained(network, recipe, network.first_weights(rng))
+
+    def batches(self, lessons: Lessons, config: dict[str, Any], seed: int, epochs: range) -> np.ndarray:
+        return shuffled_epochs(lessons.rows, BATCH, seed, epochs)
+
+    def lookback(self, member: Member) -> int:
+        return self.history

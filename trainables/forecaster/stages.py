@@ -1,0 +1,90 @@
+"""A design fitted on one stage's training rows, with the later rows that score it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..engine.tensors import tf
+from .changes import ChangeDesign
+from .design import Design, Lessons, Terms, padded, round_size
+from .paper import PaperDesign
+from .plan import Plan
+from .timeline import Stage, Timeline
+
+ORIGINS_A_CALL = 256
+
+
+@dataclass
+class FittedStage:
+    plan: Plan
+    timeline: Timeline
+    design: Design
+    lessons: Lessons
+    fitted_until: int
+    # The rows that score it, and how many origins in them at most.
+    stage: Stage
+    most_origins: int
+
+    @classmethod
+    def fit(cls, plan: Plan, timeline: Timeline, stage: Stage, most_origins: int) -> Self:
+        design, lessons = (PaperDesign if plan.paper else ChangeDesign).fit(plan, timeline, stage.fit_until)
+        return cls(plan, timeline, design, lessons, stage.fit_until, stage, most_origins)
+
+    def scored_on(self, stage: Stage, most_origins: int) -> Self:
+        """The same fit, scored on later rows."""
+        return replace(self, stage=stage, most_origins=most_origins)
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        return self.timeline.origins(*self.stage, self.plan.history, self.most_origins)
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """As it was read: spikes stay in, and gaps are NaN."""
+        return self.timeline.ahead(self.timeline.rows(self.stage.score_until).values[:, 0], self.origins)
+
+    @cached_property
+    def windows(self) -> tuple[Any, np.ndarray]:
+        """The data and rows on which networks forecast from the origins."""
+        # Of one size in every stage, so that one compiled program serves all.
+        size = round_size(min(self.most_origins, len(self.timeline.ticks)))
+        data, rows = self.design.windows(self._cleaned, tf.constant(np.resize(self.origins, size)))
+        return data, rows.numpy()[: len(self.origins)]
+
+    @cached_property
+    def terms(self) -> Terms:
+        return self._terms(self.design, self._cleaned)
+
+    @cached_property
+    def baselines(self) -> dict[str, np.ndarray]:
+        """The simple forecasts from the same origins."""
+        terms = self.terms
+        if self.plan.paper:
+            ridge, _ = ChangeDesign.fit(self.plan, self.timeline, self.fitted_until)
+            terms = self._terms(ridge, self._clean(ridge))
+        last = self.plan.series.values[self.origins, :1]
+        return {
+            "persistence": np.repeat(last, self.plan.horizon, axis=1),
+            "seasonal_naive": terms.base + terms.corrections[..., 1],
+            "ridge": terms.base,
+        }
+
+    @cached_property
+    def spikes(self) -> np.ndarray:
+        """Which rows, up to the end of the scored ones, were kept out of inputs and training."""
+        read = np.isfinite(self.timeline.rows(self.stage.score_until).values[:, 0])
+        return read & (not self.plan.paper and np.isnan(self._cleaned.target.numpy()[: len(read)]))
+
+    @cached_property
+    def _cleaned(self) -> Any:
+        return self._clean(self.design)
+
+    def _clean(self, design: Design) -> Any:
+        return design.clean(padded(self.timeline.rows(self.stage.score_until)))
+
+    def _terms(self, design: Design, cleaned: Any) -> Terms:
+        chunks = np.array_split(self.origins, -(-len(self.origins) // ORIGINS_A_CALL))
+        parts = [design.terms(cleaned, tf.constant(chunk)) for chunk in chunks]
+        return Terms(*(np.concatenate(column) for column in zip(*parts, strict=True)))

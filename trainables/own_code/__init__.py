@@ -1,0 +1,1 @@
+"""Workloads that run the user's own code."""
