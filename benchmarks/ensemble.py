@@ -41,7 +41,7 @@ def jobs_for(series, sample):
         yield {
             **config,
             "weights": list(member.network.split(member.weights).values()),
-            "lags": lags_of(plan, Setting.parse("none"))[-member.recipe.window :],
+            "lags": lags_of(plan, Setting.parse("none"))[-member.settings.window :],
             "legs": legs,
             "probes": [first[:probe], first[probe : 2 * probe]],
             "phases": [cooling(first[2 * probe :]), cooling(second)],
@@ -108,7 +108,7 @@ def holt_winters(known, horizon):
 
 
 def accuracy(options, home):
-    from evotune.trainables.ensemble.scaling import detrended
+    from evotune.trainables.seasons import linear_trend
 
     errors, scaled = [], []
     for name, paper in PAPER.items():
@@ -137,7 +137,8 @@ def accuracy(options, home):
             ]
         )
         whole = np.concatenate([known, truth])
-        scaled.append([name, f"{ours / np.ptp(whole):.3f}", f"{ours / np.ptp(detrended(whole)):.3f}", paper])
+        detrended = whole - linear_trend(whole)
+        scaled.append([name, f"{ours / np.ptp(whole):.3f}", f"{ours / np.ptp(detrended):.3f}", paper])
     naive = ["seasonal naive, detrended", "the same, trend divided out"]
     for titles, rows in (
         (

@@ -43,10 +43,10 @@ def cohorts(members):
     ]
     group = [fold.design.member(config, rng) for config in configs]
     batches = [
-        fold.design.batches(fold.lessons, config, seed, range(10)) for seed, config in enumerate(configs)
+        fold.design.batches(fold.training_set, config, seed, range(10)) for seed, config in enumerate(configs)
     ]
     envelope = group[0].network.widened(search.widest)
-    yield "generation", group, Stack(group, envelope, fold.design.framing), fold.lessons.data, batches
+    yield "generation", group, Stack(group, envelope, fold.design.framing), fold.training_set.data, batches
 
     months = np.arange(144)
     sales = 200 + months + 30 * np.sin(months * np.pi / 6) + rng.normal(0, 4, 144)
@@ -69,7 +69,7 @@ def export(folder, members):
     folder.mkdir(parents=True, exist_ok=True)
     index = []
     for number, (job, group, stack, data, batches) in enumerate(cohorts(members)):
-        program = training_program(stack.envelope, group[0].recipe.optimizer, stack.framing)
+        program = training_program(stack.envelope, group[0].settings.optimizer, stack.framing)
         chunk = np.stack([np.resize(own, (STEPS_A_CALL, own.shape[1])) for own in batches], axis=1)
         inputs = stack.state, stack.settings, data, tf.constant(chunk), tf.constant(CHECKED_STEPS)
         (folder / f"{number}.mlir").write_text(
@@ -83,8 +83,8 @@ def export(folder, members):
             {
                 "inputs": one.network.inputs,
                 "units": one.network.units,
-                "window": one.recipe.window or one.network.steps,
-                "optimizer": one.recipe.optimizer,
+                "window": one.settings.window or one.network.steps,
+                "optimizer": one.settings.optimizer,
                 "batches": own.shape,
             }
             for one, own in zip(group, batches, strict=True)

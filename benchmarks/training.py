@@ -20,11 +20,11 @@ def save_windows(series, path):
     (fold,) = Trainer(Plan.of(series, 1, LOOKBACK, paper=True), 100).folds
     inputs, target = (part.numpy() for part in fold.windows[0])
     arrays = {"span": fold.design.arrays["span"][0]}
-    for name, origins in (("train", fold.lessons.rows), ("valid", fold.origins)):
+    for name, origins in (("train", fold.training_set.rows), ("valid", fold.origins)):
         arrays[f"x_{name}"] = inputs[origins[:, None] + np.arange(1 - LOOKBACK, 1)]
         arrays[f"y_{name}"] = target[origins + 1, None]
     np.savez(path, **arrays)
-    return len(fold.lessons.rows), inputs.shape[1]
+    return len(fold.training_set.rows), inputs.shape[1]
 
 
 def run_keras(folder, expert):

@@ -14,8 +14,8 @@ from .store.lease import State
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..trainables.model import Model
     from .client import Client
+    from .model import Model
 
 
 class Document(dict[str, Any]):
@@ -81,7 +81,7 @@ class Run:
             if status.kind == "tune":
                 reason = "it tunes your own code. `evotune export` gives a Keras builder's winner"
             raise InputError(f"Run {self.name} has no forecaster: {reason}.")
-        from ..trainables.model import load_model
+        from .model import load_model
 
         return load_model(content)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from evotune.service.experiments.base import Allowance
 from evotune.service.experiments.kinds import KINDS
+from evotune.service.model import load_model
 from evotune.service.store.files import encode
-from evotune.trainables.model import load_model
 
 
 class InProcess:

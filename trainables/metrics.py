@@ -1,12 +1,11 @@
 """Errors in the target's units."""
 
 import numpy as np
+from sklearn import metrics
 
 
 def scores(truth: np.ndarray, forecast: np.ndarray) -> dict[str, float | None]:
     """Over the values that were observed. MAPE is in percent, and None where the target reaches zero."""
-    from sklearn import metrics
-
     observed = np.isfinite(truth)
     pair = truth[observed].astype(float), forecast[observed].astype(float)
     mse = float(metrics.mean_squared_error(*pair))

@@ -36,6 +36,16 @@ class Series:
     # Each repair and choice, in plain words.
     notes: tuple[str, ...] = ()
 
+    def segment_of(self, rows: np.ndarray) -> np.ndarray:
+        """The index of the segment that holds each row."""
+        return np.searchsorted([segment.stop for segment in self.segments], rows, side="right")
+
+    def ahead(self, column: np.ndarray, origins: np.ndarray, horizon: int) -> np.ndarray:
+        """[origin, step] of a column; NaN past the end of the origin's segment."""
+        stops = np.array([segment.stop for segment in self.segments])[self.segment_of(origins), None]
+        rows = origins[:, None] + np.arange(1, horizon + 1)
+        return np.where(rows < stops, column[np.minimum(rows, stops - 1)], np.nan)
+
     def to_bytes(self) -> bytes:
         about = {
             "version": FORMAT_VERSION,

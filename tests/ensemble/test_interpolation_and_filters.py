@@ -4,7 +4,7 @@ import pytest
 from evotune.trainables.ensemble.complexity import hurst, hurst_scales, measure
 from evotune.trainables.ensemble.filters import Filter, try_filters
 from evotune.trainables.ensemble.interpolation import Setting, bend_for, interpolate, refine
-from evotune.trainables.ensemble.seasons import find_season
+from evotune.trainables.seasons import strongest_season
 
 WALK = np.random.default_rng(0).standard_normal(101).cumsum()
 DAY = 86_400
@@ -78,4 +78,4 @@ def test_the_measure_that_finds_the_good_members_wins():
 )
 def test_the_season_is_the_cycle_that_stands_out(period, step, rows):
     values = np.cos(2 * np.pi * np.arange(rows) / period) + rng().normal(0, 0.3, rows) + np.arange(rows) / 100
-    assert find_season(values, step) == period
+    assert strongest_season(values, step) == period

@@ -35,7 +35,7 @@ def test_a_member_is_the_published_network_in_keras(fractal):
     ours, member = unpack(outcome.artifact)[1], draws.untrained(config, workload.plan)
     legs, lags = (
         workload.legs("fractal:1"),
-        lags_of(workload.plan, Setting("fractal", 1))[-member.recipe.window :],
+        lags_of(workload.plan, Setting("fractal", 1))[-member.settings.window :],
     )
 
     hard = lambda x: keras.ops.clip(0.2 * x + 0.5, 0, 1)  # noqa: E731

@@ -10,9 +10,10 @@ from evotune.service.reading.options import ReadOptions
 from evotune.service.reading.reader import read_series
 from evotune.service.records import Candidate
 from evotune.trainables.errors import InputError
+from evotune.trainables.forecaster.blend import Blend
 from evotune.trainables.forecaster.changes import ChangeDesign
 from evotune.trainables.forecaster.plan import Plan
-from evotune.trainables.forecaster.rhythm import Rhythm
+from evotune.trainables.forecaster.seasonality import Seasonality
 from evotune.trainables.forecaster.timeline import END, Timeline
 from evotune.trainables.forecaster.workload import Train
 from evotune.trainables.series import Layout
@@ -34,7 +35,7 @@ def test_an_untrained_network_forecasts_its_start(searched, start, baseline):
     trainer = searched.workload._trainer
     fold = trainer.folds[0]
     member = fold.design.member(searched.summary["config"] | {"start": start}, np.random.default_rng(0))
-    forecast = fold.terms.forecast(trainer.outputs(fold, [member])[0], (1, 0, 0, 0))
+    forecast = fold.terms.forecast(trainer.outputs(fold, [member])[0], Blend(networks=1))
     np.testing.assert_allclose(forecast, fold.baselines[baseline], atol=1e-4)
 
 
@@ -43,7 +44,7 @@ def test_a_mirrored_window_is_that_of_the_series_upside_down(river):
         plan = Plan.of(read_series(table, ReadOptions(target="oxygen")), 6, None, paper=False)
         design, (data, _) = ChangeDesign.fit(plan, Timeline(plan.series, 6), END)
         rows = tf.constant([[300, 900]]) + turns * len(data.origins)
-        return *design.framing.inputs(data, rows, plan.rhythm.steps), *design.framing.targets(data, rows)
+        return *design.framing.inputs(data, rows, plan.seasonality.steps), *design.framing.targets(data, rows)
 
     upside_down = river.assign(oxygen=-river.oxygen, driver=-river.driver, noise=-river.noise)
     for mirrored, expected in zip(seen(river, 1), seen(upside_down, 0), strict=True):
@@ -131,8 +132,8 @@ def test_too_few_rows_are_refused(river, rows, options, message):
 def test_without_a_clock_the_season_comes_from_the_values():
     rng = np.random.default_rng(0)
     wave = np.sin(np.arange(600) * 2 * np.pi / 17) + rng.normal(0, 0.3, 600)
-    assert Rhythm.of(Layout(target="y"), wave, 1, None).season == 17
-    assert Rhythm.of(Layout(target="y"), rng.standard_normal(600), 1, None).season == 1
+    assert Seasonality.of(Layout(target="y"), wave, 1, None).season == 17
+    assert Seasonality.of(Layout(target="y"), rng.standard_normal(600), 1, None).season == 1
 
 
 def test_the_shortest_series_without_time_or_season_is_searched(search):

@@ -2,18 +2,21 @@ import os
 import subprocess
 import sys
 
+import tensorflow as tf
 from evotune.trainables.engine import program_cache
 
 WORKER = """
 from evotune.trainables.engine import devices
 devices.configure(1, 0, True)
 import tensorflow as tf
+from evotune.trainables.engine.compiling import compiled
 from evotune.trainables.trainable import run_cohort
 from evotune.trainables.work import Outcome, Task
 
 class Compiled:
     def run(self, tasks):
-        return [Outcome("a", float(tf.function(lambda x: x * 2, jit_compile=True)(tf.ones(()))))]
+        doubled = compiled("double", lambda x: x * 2)(tf.ones(()))
+        return [Outcome("a", float(compiled("square", tf.square)(doubled)))]
 
 print(run_cohort(Compiled(), [Task("a", {})])[0].loss)
 """
@@ -23,7 +26,7 @@ import sys
 from evotune.trainables.engine import devices
 devices.configure(1, 0, True)
 import tensorflow as tf
-from evotune.trainables.engine.loop import compiled
+from evotune.trainables.engine.compiling import compiled
 
 for power in map(int, sys.argv[1:]):
     loop = lambda x: tf.while_loop(lambda i, x: i < power, lambda i, x: (i + 1, 2 * x), (0, x))[1]
@@ -42,17 +45,31 @@ def test_a_later_worker_finds_the_programs_in_any_order(tmp_path):
     assert work("3", "2") == (["8", "4"], kept)
 
 
-def test_a_torn_program_is_compiled_again(tmp_path):
+def test_a_torn_program_is_compiled_again_and_a_sound_one_stays(tmp_path):
     def work():
         env = {**os.environ, "EVOTUNE_CACHE": str(tmp_path / "a cache")}
         return subprocess.run([sys.executable, "-c", WORKER], env=env, capture_output=True, text=True)
 
-    assert work().stdout == "2.0\n"
-    [program] = tmp_path.rglob("*.pb")
+    assert work().stdout == "4.0\n"
+    program, sound = tmp_path.rglob("*.pb")
+    written = sound.stat().st_mtime_ns
     program.write_bytes(program.read_bytes()[:-99])
     second = work()
-    assert second.stdout == "2.0\n"
+    assert second.stdout == "4.0\n"
     assert "OutOfRangeError" in second.stderr
+    assert sound.stat().st_mtime_ns == written
+
+
+def test_another_tensorflow_error_removes_nothing_and_is_retried_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(program_cache, "_in_use", tmp_path)
+    monkeypatch.setattr(program_cache, "_retried", False)
+    (tmp_path / "sound.pb").write_bytes(b"\x0a\x03abc")
+    error = tf.errors.InvalidArgumentError(None, None, "Incompatible shapes")
+    assert [program_cache.clear_if_suspect(error) for _ in range(2)] == [True, False]
+    (tmp_path / "empty.pb").touch()
+    assert not program_cache.clear_if_suspect(ValueError())
+    assert program_cache.clear_if_suspect(error)
+    assert [file.name for file in tmp_path.iterdir()] == ["sound.pb"]
 
 
 def test_the_cache_is_bounded_and_used_only_where_it_is_safe(tmp_path, monkeypatch):
@@ -63,7 +80,7 @@ def test_the_cache_is_bounded_and_used_only_where_it_is_safe(tmp_path, monkeypat
         return bool(os.environ["TF_XLA_FLAGS"])
 
     monkeypatch.setattr(program_cache, "_in_use", None)
-    monkeypatch.setattr(program_cache, "MOST_BYTES", 25)
+    monkeypatch.setattr(program_cache, "MAX_BYTES", 25)
     assert enabled(tmp_path)
     [folder] = tmp_path.iterdir()
     for age in range(4):

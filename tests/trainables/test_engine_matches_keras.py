@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from evotune.trainables.engine.levels import Levels
 from evotune.trainables.engine.loop import STEPS_A_CALL, Stack, training_program
-from evotune.trainables.engine.members import Member, Recipe, shuffled_epochs
+from evotune.trainables.engine.members import Member, OptimizerSettings, shuffled_epochs
 from evotune.trainables.engine.networks import Network
 
 STEPS, HORIZON = 8, 2
@@ -17,9 +17,9 @@ FRAMING = Levels(HORIZON)
 LSTM = Network("lstm", STEPS, 3, (5,), HORIZON)
 
 
-def member(network=LSTM, seed=1, **recipe):
+def member(network=LSTM, seed=1, **settings):
     weights = network.first_weights(np.random.default_rng(seed))
-    return Member.untrained(network, Recipe(**{"learning_rate": 0.01, **recipe}), weights)
+    return Member.untrained(network, OptimizerSettings(**{"learning_rate": 0.01, **settings}), weights)
 
 
 def batches(epochs=range(3), seed=0):
@@ -49,7 +49,7 @@ def in_keras(one):
     if network.hidden:
         layers.append(keras.layers.Dense(network.hidden, "relu"))
     layers.append(keras.layers.Dense(HORIZON, "relu" if network.relu_output else None))
-    model = keras.Sequential([keras.Input((one.recipe.window or STEPS, 3)), *layers])
+    model = keras.Sequential([keras.Input((one.settings.window or STEPS, 3)), *layers])
     parts = network.split(one.weights).values()
     model.set_weights([part.reshape(w.shape) for part, w in zip(parts, model.weights, strict=True)])
     return model
@@ -60,13 +60,13 @@ def windows(rows, steps):
 
 
 def assert_trains_like_keras(one, loss="mse", loss_scale=1.0):
-    model, recipe = in_keras(one), one.recipe
-    settings = {"learning_rate": recipe.learning_rate, "weight_decay": recipe.weight_decay or None}
-    if recipe.optimizer == "nadam":
-        settings["epsilon"] = 1e-8
-    optimizer = keras.optimizers.get({"class_name": recipe.optimizer, "config": settings})
+    model, settings = in_keras(one), one.settings
+    options = {"learning_rate": settings.learning_rate, "weight_decay": settings.weight_decay or None}
+    if settings.optimizer == "nadam":
+        options["epsilon"] = 1e-8
+    optimizer = keras.optimizers.get({"class_name": settings.optimizer, "config": options})
     model.compile(optimizer, loss, loss_weights=loss_scale)
-    steps, expected_losses = recipe.window or STEPS, []
+    steps, expected_losses = settings.window or STEPS, []
     for batch in batches():
         model.reset_metrics()
         expected_losses.append(model.train_on_batch(*windows(batch[batch >= 0], steps)))
@@ -82,7 +82,7 @@ def assert_trains_like_keras(one, loss="mse", loss_scale=1.0):
 
 
 @pytest.mark.parametrize(
-    ("network", "recipe"),
+    ("network", "settings"),
     [
         (LSTM, {}),
         (replace(LSTM, units=(16,)), {}),
@@ -95,8 +95,8 @@ def assert_trains_like_keras(one, loss="mse", loss_scale=1.0):
     ],
     ids=["masked width", "full width", "short window and decay", "stacked hard sigmoid", "gru"],
 )
-def test_recurrent_networks_take_keras_steps(network, recipe):
-    assert_trains_like_keras(member(network, **recipe))
+def test_recurrent_networks_take_keras_steps(network, settings):
+    assert_trains_like_keras(member(network, **settings))
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "rmsprop", "adagrad", "adadelta", "adam", "adamax", "nadam"])
@@ -126,14 +126,16 @@ def test_a_member_of_a_cohort_ends_as_it_would_alone():
         np.testing.assert_allclose(stacked.state, alone.state, atol=1e-5)
 
 
-def test_training_in_legs_equals_training_at_one_go_and_compiles_nothing_new():
+def test_training_in_parts_equals_training_at_one_go_and_compiles_nothing_new():
     (whole,) = trained([member(averaging=0.2)], [batches(range(140))])[0].members()
     program = training_program(LSTM.widened(16), "nadam", FRAMING)
     traces = program.experimental_get_tracing_count()
     (half,) = trained([member(averaging=0.2)], [batches(range(2))])[0].members()
-    (legs,) = trained([Member.restore(half.describe(), half.state)], [batches(range(2, 140))])[0].members()
+    (continued,) = trained([Member.restore(half.describe(), half.state)], [batches(range(2, 140))])[
+        0
+    ].members()
     trained([member(replace(LSTM, units=(11,)), learning_rate=0.5)], [batches()])
-    np.testing.assert_array_equal(legs.state, whole.state)
+    np.testing.assert_array_equal(continued.state, whole.state)
     assert program.experimental_get_tracing_count() == traces
 
 

@@ -6,12 +6,6 @@ from typing import ClassVar
 from .tensors import Tensor, tf
 
 
-def history(series: Tensor, origins: Tensor, steps: int) -> Tensor:
-    """The `steps` rows up to each origin, oldest first; before the series starts, its first row."""
-    offsets = tf.range(1 - steps, 1)[:, None, None]
-    return tf.gather(series, tf.maximum(origins + offsets, 0))
-
-
 @dataclass(frozen=True)
 class Levels:
     """`data` is (inputs [row, channel], target [row] with NaN in gaps). Rows are origins."""
@@ -21,7 +15,8 @@ class Levels:
     horizon: int = 1
 
     def inputs(self, data: tuple[Tensor, Tensor], rows: Tensor, steps: int) -> tuple[Tensor, None]:
-        return history(data[0], rows, steps), None
+        """The `steps` rows up to each origin, oldest first; before the series starts, its first row."""
+        return tf.gather(data[0], tf.maximum(rows + tf.range(1 - steps, 1)[:, None, None], 0)), None
 
     def targets(self, data: tuple[Tensor, Tensor], rows: Tensor) -> tuple[Tensor, Tensor]:
         targets = tf.gather(data[1], rows[..., None] + tf.range(1, self.horizon + 1))

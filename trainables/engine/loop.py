@@ -1,23 +1,22 @@
 """The one training loop: hundreds of steps for a whole cohort in a single XLA program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from . import program_cache
-from .layers import forward
+from .compiling import compiled
 from .members import Member
+from .memory import ROWS_A_FORECAST, STEPS_A_CALL
 from .networks import Network
+from .networks.forward import forward
 from .optimizers import OPTIMIZERS, Moments
 from .tensors import Tensor, tf
 
-STEPS_A_CALL = 512
-ROWS_A_FORECAST = 128
-# A prime, so that no stride through the table falls into a short cycle.
-NOISE_ROWS = 1021
+# The rows of the noise table, and how far each step moves through it. Primes, so that no cycle is short.
+NOISE_ROWS, NOISE_STRIDE = 1021, 389
 
 
 class Framing(Protocol):
@@ -41,28 +40,20 @@ class State(NamedTuple):
     step: Tensor
 
 
-class Settings(NamedTuple):
+class StackedSettings(NamedTuple):
+    """Each member's `OptimizerSettings`, as columns."""
+
     learning_rate: Tensor
     weight_decay: Tensor
     huber: Tensor
     averaging: Tensor
     noise: Tensor
-    # One where the member has a weight. The envelope's other weights stay zero, so its other units are mute.
+    # One where the member has a weight. The envelope's other weights stay zero, and so do its other units.
     mask: Tensor
     first: Tensor
 
 
-def compiled(name: str, function: Callable[..., Any], *identity: object) -> Any:
-    """As one XLA program. `identity` is whatever else than its arguments decides what it computes."""
-
-    def traced(*arguments: Any) -> Any:
-        program_cache.name_after(name, identity, arguments)
-        return function(*arguments)
-
-    return tf.function(traced, jit_compile=True, autograph=False)
-
-
-def _disturbed(network: Network, inputs: Tensor, context: Tensor, keys: Tensor, size: Tensor) -> Any:
+def _with_noise(network: Network, inputs: Tensor, context: Tensor, keys: Tensor, size: Tensor) -> Any:
     """With noise looked up by `keys`: cheaper than drawing it, and the same alone as in a cohort."""
     rng, places = np.random.default_rng(0), keys % NOISE_ROWS
     for_inputs = rng.standard_normal((network.steps, NOISE_ROWS, network.inputs), np.float32)
@@ -76,23 +67,23 @@ def _disturbed(network: Network, inputs: Tensor, context: Tensor, keys: Tensor, 
 
 @cache
 def training_program(network: Network, optimizer: str, framing: Framing) -> Any:
-    def take_step(state: State, settings: Settings, data: Any, batch: Tensor) -> tuple[State, Tensor]:
+    def take_step(state: State, settings: StackedSettings, data: Any, batch: Tensor) -> tuple[State, Tensor]:
         present = tf.cast(batch >= 0, tf.float32)
         count = tf.reduce_sum(present, axis=1, keepdims=True)
         rows = tf.maximum(batch, 0)
         inputs, context = framing.inputs(data, rows, network.steps)
         if framing.noisy:
-            keys = tf.cast(rows, tf.int64) + 389 * state.step
-            inputs, context = _disturbed(network, inputs, context, keys, settings.noise)
-        targets, importance = framing.targets(data, rows)
-        importance *= (present / (tf.maximum(count, 1) * network.outputs))[..., None]
+            keys = tf.cast(rows, tf.int64) + NOISE_STRIDE * state.step
+            inputs, context = _with_noise(network, inputs, context, keys, settings.noise)
+        targets, loss_weights = framing.targets(data, rows)
+        loss_weights *= (present / (tf.maximum(count, 1) * network.outputs))[..., None]
         with tf.GradientTape() as tape:
             tape.watch(state.weights)
             outputs = forward(network, state.weights, inputs, context, settings.first)
         error = outputs - targets
         bounded = tf.clip_by_value(error, -settings.huber[..., None], settings.huber[..., None])
-        loss = tf.reduce_sum(importance * bounded * (2 * error - bounded), axis=[1, 2])
-        gradient = tape.gradient(outputs, state.weights, 2 * importance * bounded) * settings.mask
+        loss = tf.reduce_sum(loss_weights * bounded * (2 * error - bounded), axis=[1, 2])
+        gradient = tape.gradient(outputs, state.weights, 2 * loss_weights * bounded) * settings.mask
 
         step = state.step + 1
         move, moments = OPTIMIZERS[optimizer](gradient, state.moments, tf.cast(step, tf.float32))
@@ -104,7 +95,7 @@ def training_program(network: Network, optimizer: str, framing: Framing) -> Any:
         # A member whose batches have run out stands still while the others go on.
         return tf.nest.map_structure(lambda new, old: tf.where(count > 0, new, old), moved, state), loss
 
-    def train(state: State, settings: Settings, data: Any, batches: Tensor, count: Tensor) -> Any:
+    def train(state: State, settings: StackedSettings, data: Any, batches: Tensor, count: Tensor) -> Any:
         def body(index: Tensor, state: State, losses: Any) -> tuple[Tensor, State, Any]:
             state, loss = take_step(state, settings, data, tf.gather(batches, index))
             return index + 1, state, losses.write(index, loss)
@@ -148,7 +139,6 @@ class Stack:
         def column(values: list[Any], dtype: Any = np.float32) -> Tensor:
             return tf.constant(np.array(values, dtype)[:, None])
 
-        recipes = [member.recipe for member in places]
         self.state = State(
             weights,
             average,
@@ -156,19 +146,19 @@ class Stack:
             # TensorFlow keeps 32-bit integers on the host.
             column([member.steps for member in places], np.int64),
         )
-        self.settings = Settings(
-            column([recipe.learning_rate for recipe in recipes]),
-            column([recipe.weight_decay for recipe in recipes]),
-            column([recipe.huber or np.inf for recipe in recipes]),
-            column([recipe.averaging for recipe in recipes]),
-            column([recipe.noise for recipe in recipes]),
+        self.settings = StackedSettings(
+            column([member.settings.learning_rate for member in places]),
+            column([member.settings.weight_decay for member in places]),
+            column([member.settings.huber or np.inf for member in places]),
+            column([member.settings.averaging for member in places]),
+            column([member.settings.noise for member in places]),
             mask,
-            tf.constant([envelope.steps - (m.recipe.window or m.network.steps) for m in places], tf.int32),
+            tf.constant([envelope.steps - (m.settings.window or m.network.steps) for m in places], tf.int32),
         )
 
     def train(self, data: Any, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Take each member through its own batches [step, row], and return its loss at each step."""
-        program = training_program(self.envelope, self._members[0].recipe.optimizer, self.framing)
+        program = training_program(self.envelope, self._members[0].settings.optimizer, self.framing)
         longest = max(map(len, batches))
         losses = [np.zeros((0, self.size), np.float32)]
         for start in range(0, longest, STEPS_A_CALL):

@@ -1,4 +1,4 @@
-"""One network with its way of training and all that it has learnt so far."""
+"""A member: one network of a stack or a model, with its optimizer's settings and state."""
 
 import math
 from dataclasses import asdict, dataclass
@@ -10,7 +10,7 @@ from .networks import Network
 
 
 @dataclass(frozen=True)
-class Recipe:
+class OptimizerSettings:
     """Members of one cohort share the optimizer and may differ in the rest."""
 
     learning_rate: float
@@ -19,7 +19,7 @@ class Recipe:
     weight_decay: float = 0.0
     # Errors past this count linearly (Huber); None is the mean squared error.
     huber: float | None = None
-    # Forecasts use the weights averaged over about this share of the latest steps.
+    # Forecasts use the weights averaged over about this fraction of the latest steps.
     averaging: float = 0.0
     # How many of the network's steps it reads, counted from the last; None for all.
     window: int | None = None
@@ -30,15 +30,15 @@ class Recipe:
 @dataclass(frozen=True)
 class Member:
     network: Network
-    recipe: Recipe
+    settings: OptimizerSettings
     # Rows: weights, their running average, and the optimizer's two moments.
     state: np.ndarray
     steps: int = 0
     momentum_product: float = 1.0
 
     @classmethod
-    def untrained(cls, network: Network, recipe: Recipe, weights: np.ndarray) -> "Member":
-        return cls(network, recipe, np.stack([weights, weights, 0 * weights, 0 * weights]))
+    def untrained(cls, network: Network, settings: OptimizerSettings, weights: np.ndarray) -> "Member":
+        return cls(network, settings, np.stack([weights, weights, 0 * weights, 0 * weights]))
 
     @property
     def weights(self) -> np.ndarray:
@@ -48,16 +48,16 @@ class Member:
     def describe(self) -> dict[str, Any]:
         """All but `state`, as JSON."""
         plain = {"steps": self.steps, "momentum_product": self.momentum_product}
-        return {"network": asdict(self.network), "recipe": asdict(self.recipe), **plain}
+        return {"network": asdict(self.network), "recipe": asdict(self.settings), **plain}
 
     @classmethod
     def restore(cls, description: dict[str, Any], state: np.ndarray) -> "Member":
         """The inverse of `describe`. Given `weights` alone, the member can forecast but not train on."""
         network = Network(**{**description["network"], "units": tuple(description["network"]["units"])})
-        recipe = Recipe(**description["recipe"])
+        settings = OptimizerSettings(**description["recipe"])
         if state.ndim == 1:
-            return cls.untrained(network, recipe, state)
-        return cls(network, recipe, state, description["steps"], description["momentum_product"])
+            return cls.untrained(network, settings, state)
+        return cls(network, settings, state, description["steps"], description["momentum_product"])
 
 
 def in_batches(rows: np.ndarray, size: int) -> np.ndarray:
@@ -68,6 +68,6 @@ def in_batches(rows: np.ndarray, size: int) -> np.ndarray:
 
 
 def shuffled_epochs(rows: np.ndarray, size: int, seed: int, epochs: range) -> np.ndarray:
-    """Each epoch has its own seed, so training in legs sees the batches of training at one go."""
+    """Each epoch has its own seed, so continued training sees the batches of training at one go."""
     orders = (np.random.default_rng([seed, epoch]).permutation(rows) for epoch in epochs)
     return np.concatenate([in_batches(order, size) for order in orders])

@@ -3,9 +3,9 @@
 Each maps a gradient, its state and the step number (from 1) to the move at a rate of one, and its new state.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from ..names import DEFAULT_RATES
 from .tensors import Tensor, tf
 
 BETA_1, BETA_2 = 0.9, 0.999
@@ -67,6 +67,4 @@ def nadam(gradient: Tensor, state: Moments, step: Tensor) -> Update:
     return move, Moments(first, second, product)
 
 
-OPTIMIZERS: dict[str, Callable[[Tensor, Moments, Tensor], Update]] = {
-    rule.__name__: rule for rule in (sgd, rmsprop, adagrad, adadelta, adam, adamax, nadam)
-}
+OPTIMIZERS = {name: globals()[name] for name in DEFAULT_RATES}

@@ -1,25 +1,29 @@
 """XLA's compiled programs, kept on disk so that other workers and later runs need not compile them again."""
 
 import hashlib
-import itertools
 import os
 import platform
 import shutil
-import sys
 import tempfile
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+
 # Moves the cache, which is ~/.cache/evotune by default.
 FOLDER = "EVOTUNE_CACHE"
-MOST_BYTES = 512 * 2**20
+MAX_BYTES = 512 * 2**20
+# The lines of /proc/cpuinfo that list instruction sets, on x86 and on Arm.
+_CPU_FEATURES = ("flags", "Features")
 
 _in_use: Path | None = None
+_retried = False
 
 
 def enable() -> None:
-    """Call before TensorFlow is imported. A program that XLA cannot store fails, so when in doubt, don't."""
+    """Call before importing TensorFlow. XLA fails where it cannot store, so an unsafe folder is not used."""
     global _in_use
     flags = os.environ.get("TF_XLA_FLAGS", "")
     if "persistent_cache" in flags:
@@ -33,37 +37,49 @@ def enable() -> None:
         private = folder.stat().st_uid == os.getuid() and not folder.stat().st_mode & 0o022
         _trim(root)
         tempfile.TemporaryFile(dir=folder).close()
-        if private and shutil.disk_usage(folder).free > MOST_BYTES:
+        if private and shutil.disk_usage(folder).free > MAX_BYTES:
             os.environ["TF_XLA_FLAGS"] = f"{flags} --tf_xla_persistent_cache_directory='{folder}'"
             _in_use = folder
 
 
-def name_after(*identity: object) -> None:
-    """Call as tracing begins. XLA's key holds TensorFlow's serial numbers, so they must follow from these."""
-    if _in_use:
-        first = int(hashlib.sha256(repr(identity).encode()).hexdigest()[:10], 16) * 10**6
-        sys.modules["tensorflow.python.framework.ops"].uid = itertools.count(first).__next__  # pyright: ignore[reportAttributeAccessIssue]
+def in_use() -> bool:
+    return _in_use is not None
 
 
 def clear_if_suspect(error: BaseException) -> bool:
-    """Empty the cache, once a worker, if it may have caused this error. Returns whether to try again."""
-    global _in_use
+    """After a TensorFlow error, remove the cached programs that are damaged. Returns whether to try again."""
+    global _retried
     if _in_use is None or not type(error).__module__.startswith("tensorflow"):
         return False
-    if type(error).__name__ == "ResourceExhaustedError" and str(_in_use) not in str(error):
+    # XLA's error does not name the file.
+    removed = [file for file in _in_use.glob("*.pb") if _remove_if_damaged(file)]
+    if removed:
+        return True
+    if _retried or type(error).__name__ == "ResourceExhaustedError":
         return False
-    for file in _in_use.glob("*.pb"):
-        with suppress(OSError):
-            file.unlink()
-    _in_use = None
+    # Another worker may have removed the damaged program a moment ago.
+    _retried = True
     return True
+
+
+def _remove_if_damaged(file: Path) -> bool:
+    """A program is one protocol buffer, so a torn one does not parse."""
+    with suppress(OSError):
+        with suppress(DecodeError):
+            if Empty().ParseFromString(file.read_bytes()):
+                return False
+        file.unlink()
+        return True
+    return False
 
 
 def _machine() -> str:
     """What a program depends on but XLA's own key leaves out. Nodes may share a home folder."""
-    import numpy as np
-
-    features = [name for name, present in np._core._multiarray_umath.__cpu_features__.items() if present]  # pyright: ignore[reportAttributeAccessIssue]
+    # Where the instruction sets are unknown, each host keeps its own programs.
+    features = [platform.node()]
+    with suppress(OSError):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        features = sorted({line for line in lines if line.startswith(_CPU_FEATURES)}) or features
     facts = [version("tensorflow"), os.environ.get("XLA_FLAGS"), platform.machine(), features]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
@@ -75,5 +91,5 @@ def _trim(root: Path) -> None:
         kept = 0
         for file in files:
             kept += file.stat().st_size
-            if kept > MOST_BYTES:
+            if kept > MAX_BYTES:
                 file.unlink()

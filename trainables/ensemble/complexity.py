@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 MEASURES = ("hurst", "lyapunov", "shannon", "fisher", "svd")
+# Shannon entropy's bins, the delay embedding's dimension, and the window lengths for Hurst's slope.
 _BINS = 10
 _DIMENSION = 3
 _HURST_SCALES = 6

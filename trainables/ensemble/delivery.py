@@ -1,59 +1,58 @@
-"""The closing step: the chosen filter meets the test rows, and the kept members become the model."""
+"""The closing step: the chosen filter is scored on the test rows, and the kept members become the model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..archive import unpack
 from ..engine.members import Member
 from ..metrics import scores
+from ..names import PERSISTENCE, SEASONAL_NAIVE, SEASONAL_NAIVE_DETRENDED, SEASONAL_NAIVE_DIVIDED
+from ..series import Series
 from ..work import Outcome, Task
 from .complexity import MEASURES, measure
 from .filters import Filter
 from .interpolation import Setting, interpolate
-from .legs import lags_of
+from .legs import Leg, lags_of
 from .model import EnsembleModel
 from .plan import Plan
 from .scaling import filled, seasonal_naive
 
-if TYPE_CHECKING:
-    from .workload import EnsembleWorkload
-
+# What the report draws: bands, single members, and complexity by interpolated points over the latest rows.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _MEMBERS_SHOWN = 30
 _POINTS_SHOWN = (0, *range(1, 18, 2))
 _ROWS_INTERPOLATED = 100
 
 
-def deliver(workload: "EnsembleWorkload", task: Task) -> Outcome:
+def deliver(series: Series, plan: Plan, leg: Leg, seed: int, task: Task) -> Outcome:
     """The task's config is the choice, and its payload the artifacts of that setting's living members."""
-    series, plan, choice = workload.series, workload.plan, task.config
+    choice = task.config
     target, chosen = series.values[:, 0], Filter(tuple(choice["measures"]), choice["share"])
     stored = [unpack(artifact) for artifact in task.payload]
     held_out, test, distances = (
         np.stack([arrays[name] for _, arrays in stored]) for name in ("held_out", "test", "distances")
     )
     kept_first, kept = chosen.keep(distances[:, 0]), chosen.keep(distances[:, 1])
-    truth, rivals = target[plan.train :], baselines(filled(target[: plan.train]), plan)
+    truth, simple = target[plan.train :], baselines(filled(target[: plan.train]), plan)
     bands = np.quantile(test[kept], _QUANTILES, axis=0)
     result = {
         "kept": len(kept),
         "validation": scores(target[plan.fit : plan.train], held_out[kept_first].mean(axis=0)),
         "test": scores(truth, test[kept].mean(axis=0)),
         "unfiltered": scores(truth, test.mean(axis=0)),
-        "baselines": {name: scores(truth, forecast) for name, forecast in rivals.items()},
+        "baselines": {name: scores(truth, forecast) for name, forecast in simple.items()},
         "coverage": float(((bands[0] <= truth) & (truth <= bands[-1]))[np.isfinite(truth)].mean()),
     }
-    leg = workload.legs(choice["interpolation"])[1]
     figures = {
-        "forecast": {"filtered": test[kept].mean(axis=0), "unfiltered": test.mean(axis=0), **rivals},
+        "forecast": {"filtered": test[kept].mean(axis=0), "unfiltered": test.mean(axis=0), **simple},
         "fan": {
             "quantiles": _QUANTILES,
             "kept": _fan(test[kept]),
             "all": _fan(test),
             "left_out": _fan(np.delete(test, kept, axis=0)) if len(kept) < len(test) else None,
         },
-        "complexity": complexity_curves(leg.points[:: leg.density][-_ROWS_INTERPOLATED:], workload.seed),
+        "complexity": complexity_curves(leg.points[:: leg.density][-_ROWS_INTERPOLATED:], seed),
     }
     members = [Member.restore(stored[index][0], stored[index][1]["weights"]) for index in kept]
     lags = lags_of(plan, Setting.parse(choice["interpolation"]))
@@ -67,12 +66,12 @@ def baselines(known: np.ndarray, plan: Plan) -> dict[str, np.ndarray]:
     """Forecasts of all the test rows from the training rows."""
     horizon = plan.rows - plan.train
     forecasts = {
-        "persistence": np.full(horizon, known[-1]),
-        "seasonal_naive": np.resize(known[-plan.season :], horizon),
-        "seasonal_naive_detrended": seasonal_naive(known, plan.season, horizon, divide=False),
+        PERSISTENCE: np.full(horizon, known[-1]),
+        SEASONAL_NAIVE: np.resize(known[-plan.season :], horizon),
+        SEASONAL_NAIVE_DETRENDED: seasonal_naive(known, plan.season, horizon, divide=False),
     }
     if plan.divide:
-        forecasts["seasonal_naive_divided"] = seasonal_naive(known, plan.season, horizon, divide=True)
+        forecasts[SEASONAL_NAIVE_DIVIDED] = seasonal_naive(known, plan.season, horizon, divide=True)
     return forecasts
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.members import Member, Recipe, in_batches
+from ..engine.members import Member, OptimizerSettings, in_batches
 from ..engine.networks import Network
 from .interpolation import Setting
 from .legs import Leg, lags_of
@@ -68,8 +68,8 @@ def untrained(config: dict[str, Any], plan: Plan) -> Member:
     # The paper's biases all start at zero, and Keras's forget gates at one.
     for name, part in network.split(weights).items():
         part *= "bias" not in name
-    recipe = Recipe(config["learning_rate"], "rmsprop", window=config["window"] // plan.block)
-    return Member.untrained(network, recipe, weights)
+    settings = OptimizerSettings(config["learning_rate"], "rmsprop", window=config["window"] // plan.block)
+    return Member.untrained(network, settings, weights)
 
 
 def batches_of(config: dict[str, Any], legs: tuple[Leg, Leg]) -> list[np.ndarray]:

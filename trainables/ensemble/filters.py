@@ -7,9 +7,10 @@ import numpy as np
 
 from .complexity import MEASURES
 
+# The fractions of the members that a filter may keep.
 SHARES = (0.5, 0.35, 0.2, 0.1)
-# Fewer would have no spread to speak of.
-LEAST_KEPT = 3
+# Fewer members would give no usable quantiles.
+MIN_KEPT = 3
 
 
 class Filter(NamedTuple):
@@ -23,7 +24,7 @@ class Filter(NamedTuple):
         own = distances[:, [MEASURES.index(name) for name in self.measures]]
         # NaN sorts last. Equal distances share a rank.
         ranks = sum((np.searchsorted(np.sort(column), column) for column in own.T), np.zeros(len(own)))
-        return np.sort(np.argsort(ranks, kind="stable")[: max(LEAST_KEPT, round(self.share * len(own)))])
+        return np.sort(np.argsort(ranks, kind="stable")[: max(MIN_KEPT, round(self.share * len(own)))])
 
 
 _BY = [names for size in (1, 2) for names in combinations(MEASURES, size)]

@@ -7,10 +7,11 @@ import numpy as np
 
 from .complexity import hurst
 
+# As published: the pieces that a series is cut into, and the vertical scalings tried for each.
 PIECES = 10
 DRAWS = 500
-# A shorter piece has no Hurst exponent to speak of.
-_LEAST_GAPS = 5
+# A shorter piece has no usable Hurst exponent.
+_MIN_GAPS = 5
 
 
 class Setting(NamedTuple):
@@ -44,7 +45,7 @@ def bend_for(piece: np.ndarray, setting: Setting, rng: np.random.Generator) -> n
     plus `s` times the piece's own departure from its chord, which is linear in the rows.
     """
     gaps = len(piece) - 1
-    if setting.method != "fractal" or gaps < _LEAST_GAPS - 1:
+    if setting.method != "fractal" or gaps < _MIN_GAPS - 1:
         return np.zeros((gaps + 1, setting.density))
     along = np.arange(1, setting.density + 1) / setting.density
     departure = np.maximum(0, 1 - np.abs(np.arange(gaps + 1)[:, None] - along * gaps))
@@ -60,7 +61,7 @@ def bend_for(piece: np.ndarray, setting: Setting, rng: np.random.Generator) -> n
 def interpolate(values: np.ndarray, setting: Setting, rng: np.random.Generator) -> np.ndarray:
     """Row `n` becomes point `n * setting.density`."""
     gaps = len(values) - 1
-    edges = np.linspace(0, gaps, np.clip(gaps // _LEAST_GAPS, 1, PIECES) + 1).round().astype(int)
+    edges = np.linspace(0, gaps, np.clip(gaps // _MIN_GAPS, 1, PIECES) + 1).round().astype(int)
     pieces = [values[start : stop + 1] for start, stop in pairwise(edges)]
     refined = [refine(piece[None], bend_for(piece, setting, rng)).ravel() for piece in pieces]
     return np.concatenate([values[:1], *refined])

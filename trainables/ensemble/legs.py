@@ -1,4 +1,4 @@
-"""What members learn and forecast from: first the fitting rows, then all the training rows."""
+"""A member trains and forecasts in two legs: on the fitting rows, then on all the training rows."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,15 +11,15 @@ from .plan import Plan
 from .scaling import Scaling, filled
 
 # The most values that one LSTM step reads. A longer block is sampled evenly, both ends included.
-MOST_INPUTS = 24
+MAX_INPUTS = 24
 # Complexity is measured over this many rows at most: the Lyapunov exponent compares every pair.
-MOST_MEASURED = 256
+MAX_MEASURED = 256
 
 
 def lags_of(plan: Plan, setting: Setting) -> np.ndarray:
     """[step, input]: how many points before the predicted one each input lies. The oldest step is first."""
     points = plan.block * setting.density
-    within = np.linspace(1, points, min(points, MOST_INPUTS)).round()
+    within = np.linspace(1, points, min(points, MAX_INPUTS)).round()
     return (within + points * np.arange(plan.steps)[::-1, None]).astype(np.int32)
 
 
@@ -48,7 +48,7 @@ class Leg:
         observed = np.isfinite(known[np.floor(rows).astype(int)] + known[np.ceil(rows).astype(int)])
         bend = bend_for(unit[-plan.reach :], setting, rng)
         recent = refine(unit[None, -plan.reach :], bend).ravel().astype(np.float32)
-        measured = min(len(unit), MOST_MEASURED)
+        measured = min(len(unit), MAX_MEASURED)
         complexity = measure(unit[-measured:])
         return cls(scaling, setting.density, points, observed, recent, bend, horizon, measured, complexity)
 

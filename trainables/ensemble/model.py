@@ -1,7 +1,7 @@
 """The delivered ensemble."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -13,19 +13,20 @@ from ..engine.loop import Stack
 from ..engine.members import Member
 from ..engine.tensors import Tensor, tf
 from ..errors import InputError
-from ..model import Model
+from ..model import Predictor
 from ..series import Layout, Segment, Series
 from .interpolation import refine
 from .rollout import Lagged, roll, rollout_program
 from .scaling import Scaling, filled
 
-MOST_HORIZON = 10_000
+MAX_HORIZON = 10_000
 # The most values in the members' paths at one time, and the most origins among them.
-_MOST_VALUES = 2**24
+_MAX_VALUES = 2**24
 _ORIGINS_A_CALL = 32
 
 
-class EnsembleModel(Model):
+@dataclass(eq=False)
+class EnsembleModel(Predictor):
     """The mean of the kept members, each fed its own forecasts. The bounds are quantiles of the members.
 
     The trend keeps its slope and moves to the history's recent level, so a history may end at any time.
@@ -33,29 +34,26 @@ class EnsembleModel(Model):
 
     kind = "ensemble"
 
-    def __init__(
-        self,
-        layout: Layout,
-        series_id: str | None,
-        horizon: int,
-        scaling: Scaling,
-        lags: np.ndarray,
-        bend: np.ndarray,
-        members: Sequence[Member],
-    ) -> None:
-        self.layout, self.series_id, self.horizon = layout, series_id, horizon
-        self.scaling, self.lags, self.bend, self.members = scaling, lags, bend, list(members)
-        self.least_rows, self._density = bend.shape
+    layout: Layout
+    series_id: str | None
+    horizon: int
+    scaling: Scaling
+    lags: np.ndarray
+    bend: np.ndarray
+    members: Sequence[Member]
+
+    def __post_init__(self) -> None:
+        self.least_rows, self._density = self.bend.shape
         self._start = (self.least_rows - 1) * self._density
 
     def forecast(self, series: Series, origins: np.ndarray, horizon: int, level: float) -> np.ndarray:
-        if horizon > MOST_HORIZON:
-            raise InputError(f"An ensemble forecasts {MOST_HORIZON:,} steps at most, not {horizon:,}.")
+        if horizon > MAX_HORIZON:
+            raise InputError(f"An ensemble forecasts {MAX_HORIZON:,} steps at most, not {horizon:,}.")
         # An origin is a reading, so every gap before it is bridged from rows up to it.
         values = filled(series.values[:, 0])
         # Rounded up, so that few shapes need compiling.
         room = 1 << (max(horizon, 16) * self._density - 1).bit_length()
-        fitting = _MOST_VALUES // ((self._start + room) * len(self.members))
+        fitting = _MAX_VALUES // ((self._start + room) * len(self.members))
         size = 1 if len(origins) == 1 else int(np.clip(fitting, 1, _ORIGINS_A_CALL))
         parts = []
         for start in range(0, len(origins), size):
@@ -98,13 +96,13 @@ class EnsembleModel(Model):
             layout, header["series_id"], header["horizon"], scaling, arrays["lags"], arrays["bend"], members
         )
 
-    def _origins(self, series: Series, segment: Segment) -> np.ndarray:
+    def origins(self, series: Series, segment: Segment) -> np.ndarray:
         if segment.id != self.series_id:
             raise InputError(
                 f"This ensemble learnt the series {self.series_id!r}, and the history holds {segment.id!r}. "
                 f"Give it the rows of {self.series_id!r} alone."
             )
-        return super()._origins(series, segment)
+        return super().origins(series, segment)
 
     @cached_property
     def _stacks(self) -> list[Stack]:
@@ -141,11 +139,11 @@ def _compiled_roll(network: Any, *inputs: Tensor) -> Tensor:
 
 
 def _mean_and_bounds(paths: Tensor, level: Tensor) -> Tensor:
-    """[3, origin, step]. A few far members can pull the mean past a quantile, which then gives way."""
+    """[3, origin, step]. Where outliers pull the mean past a quantile, the bound is the mean."""
     ordered, mean, last = tf.sort(paths, axis=0), tf.reduce_mean(paths, axis=0), paths.shape[0] - 1
 
-    def quantile(share: Tensor) -> Tensor:
-        nearness = tf.nn.relu(1 - tf.abs(np.arange(last + 1.0) - share * last))
+    def quantile(level: Tensor) -> Tensor:
+        nearness = tf.nn.relu(1 - tf.abs(np.arange(last + 1.0) - level * last))
         return tf.tensordot(nearness, ordered, 1)
 
     return tf.stack(

@@ -6,16 +6,18 @@ from typing import Self
 import numpy as np
 
 from ..errors import InputError
+from ..seasons import strongest_season
 from .scaling import Scaling, filled, grows_in_proportion
-from .seasons import find_season
 
+# The paper's split, and the end of the training rows on which the filter is chosen.
 TRAINING_SHARE = 0.7
 HELD_OUT_SHARE = 0.25
-LEAST_ROWS = 36
+# The shortest series, and the fewest readings and windows in its parts, that can still be scored.
+MIN_ROWS = 36
+_MIN_READINGS = {"fitting": 16, "held-out": 3, "test": 3}
+_MIN_WINDOWS = 6
 # The rows that an LSTM step reads if the series has no season.
 PLAIN_BLOCK = 8
-_LEAST_READINGS = {"fitting": 16, "held-out": 3, "test": 3}
-_LEAST_WINDOWS = 6
 
 
 @dataclass(frozen=True)
@@ -37,23 +39,23 @@ class Plan:
     def of(
         cls, target: np.ndarray, step_seconds: float | None, season: int | None, steps: int | None, trend: str
     ) -> Self:
-        if len(target) < LEAST_ROWS:
+        if len(target) < MIN_ROWS:
             raise InputError(
-                f"The series has {len(target)} rows, and an ensemble needs {LEAST_ROWS}. Give a longer one."
+                f"The series has {len(target)} rows, and an ensemble needs {MIN_ROWS}. Give a longer one."
             )
         # A forecast starts from a reading, so that no filled value draws on the rows that it is to predict.
         train = _after_last_reading(target, int(len(target) * TRAINING_SHARE))
         fit = _after_last_reading(target, train - int(train * HELD_OUT_SHARE))
         _check_readings(target, fit, train)
         values = filled(target[:train])
-        season = season or find_season(values, step_seconds)
+        season = season or strongest_season(values, step_seconds)
         block = season if season > 1 else min(PLAIN_BLOCK, fit // 4)
         # By default at least half of the fitting rows are left to be predicted.
         steps = steps or int(np.clip(fit // 2 // block, 1, 3))
-        if (windows := np.isfinite(target[steps * block + 1 : fit]).sum()) < _LEAST_WINDOWS:
+        if (windows := np.isfinite(target[steps * block + 1 : fit]).sum()) < _MIN_WINDOWS:
             raise InputError(
                 f"A window of {steps} × {block} rows leaves {windows} readings to learn from among the {fit} "
-                f"fitting rows, and {_LEAST_WINDOWS} are needed. Lower --window or --season, "
+                f"fitting rows, and {_MIN_WINDOWS} are needed. Lower --window or --season, "
                 "or give more rows."
             )
         can_divide = all(Scaling.can_divide(values[:stop]) for stop in (fit, train))
@@ -77,7 +79,7 @@ def _after_last_reading(target: np.ndarray, stop: int) -> int:
 
 
 def _check_readings(target: np.ndarray, fit: int, train: int) -> None:
-    for (name, least), part in zip(_LEAST_READINGS.items(), np.split(target, [fit, train]), strict=True):
+    for (name, least), part in zip(_MIN_READINGS.items(), np.split(target, [fit, train]), strict=True):
         if (count := np.isfinite(part).sum()) < least:
             raise InputError(
                 f"The {name} rows hold {count} readings, and an ensemble needs {least} there. "

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, ClassVar
 
-from ..engine.layers import forward
-from ..engine.loop import compiled
+from ..engine.compiling import compiled
 from ..engine.networks import Network
+from ..engine.networks.forward import forward
 from ..engine.tensors import Tensor, tf
 
 

@@ -5,20 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..seasons import linear_trend
+
+# The trend is divided out only if that leaves less than this fraction of the error of subtracting it.
+_DIVIDING_BAR = 0.75
+
 
 def filled(values: np.ndarray) -> np.ndarray:
     """Gaps bridged by straight lines. Pass only rows that may be known."""
     readings = np.flatnonzero(np.isfinite(values))
     return np.interp(np.arange(len(values)), readings, values[readings])
-
-
-def detrended(values: np.ndarray) -> np.ndarray:
-    return values - _trend(values)
-
-
-def _trend(values: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(values))
-    return np.polynomial.Polynomial.fit(rows, values, 1)(rows)
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, values: np.ndarray, divide: bool, latest: int) -> Self:
-        trend = _trend(values)
+        trend = linear_trend(values)
         bare = cls(float(trend[1] - trend[0]), float(trend[-1]), float(values[-latest:].mean()), divide)
         rest = bare.to_unit(values, trend)
         return replace(bare, low=float(rest.min()), span=float(np.ptp(rest)) or 1.0)
@@ -43,7 +39,7 @@ class Scaling:
     @staticmethod
     def can_divide(values: np.ndarray) -> bool:
         """A falling line would reach zero."""
-        trend = _trend(values)
+        trend = linear_trend(values)
         return bool(values.min() > 0 and 0 < trend[0] < trend[-1])
 
     def line(self, positions: Any, level: Any = None) -> Any:
@@ -63,14 +59,14 @@ class Scaling:
 
 def grows_in_proportion(values: np.ndarray, season: int) -> bool:
     """Whether the trend times a seasonal profile fits clearly better than the trend plus one."""
-    trend, phase = _trend(values), np.arange(len(values)) % season
+    trend, phase = linear_trend(values), np.arange(len(values)) % season
 
     def profile(rest: np.ndarray) -> np.ndarray:
         return (np.bincount(phase, rest) / np.bincount(phase))[phase]
 
     fits = trend * profile(values / trend), trend + profile(values - trend)
     times_error, plus_error = (np.mean((fit - values) ** 2) for fit in fits)
-    return bool(times_error < 0.75 * plus_error)
+    return bool(times_error < _DIVIDING_BAR * plus_error)
 
 
 def seasonal_naive(values: np.ndarray, season: int, horizon: int, divide: bool) -> np.ndarray:

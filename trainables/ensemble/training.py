@@ -17,7 +17,7 @@ from .rollout import Lagged, rollout_program
 # as the first did is dead, and trains no further.
 PROBE_STEPS = 24
 # RMSprop keeps jumping about a minimum, and a forecast that is fed back adds up the bias of the last jump.
-# So each leg ends with a share of its steps at a share of the rate.
+# So each leg ends with this fraction of its steps at this fraction of the rate.
 COOL_STEPS, COOL_RATE = 0.2, 0.1
 
 
@@ -33,7 +33,7 @@ class Trained(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class Schedule:
     """All of a run's series are padded to `capacity`, so that they share their programs."""
 
     legs: tuple[Leg, Leg]
@@ -41,7 +41,7 @@ class Course:
     envelope: Network
     capacity: int
 
-    def take(
+    def train(
         self, members: Sequence[Member], batches: Sequence[list[np.ndarray]], size: int
     ) -> list[Trained]:
         stack = Stack(members, self.envelope, Lagged(), size)

@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..archive import pack
+from ..engine.memory import member_bytes
 from ..engine.networks import Network
 from ..series import Series
 from ..work import Outcome, Task, Workload
 from .draws import Ranges, batches_of, network_of, untrained
 from .interpolation import Setting
-from .legs import MOST_MEASURED, Leg, lags_of
+from .legs import MAX_MEASURED, Leg, lags_of
 from .plan import Plan
 
 if TYPE_CHECKING:
-    from .training import Course, Trained
+    from .training import Trained
 
 DELIVERY = "delivery"
 # A forecast this many training ranges high has diverged.
-_WILD = 100
-# Stacks grow by this many places, so that those of about one size share a program.
-_PLACES = 16
+_DIVERGED = 100
+# Stacks grow by this many members, so that those of about one size share a program.
+_STACK_STEP = 16
 
 
 class EnsembleWorkload(Workload):
@@ -43,11 +44,14 @@ class EnsembleWorkload(Workload):
         if tasks[0].id == DELIVERY:
             from .delivery import deliver
 
-            return [deliver(self, tasks[0])]
+            leg = self.legs(tasks[0].config["interpolation"])[1]
+            return [deliver(self.series, self.plan, leg, self.seed, tasks[0])]
         if not tasks[0].payload:
             return [outcome for task in tasks for outcome in self._train([task], 1)]
-        groups = [list(group) for _, group in groupby(sorted(tasks, key=_kin), _kin)]
-        return [o for group in groups for o in self._train(group, -(-len(group) // _PLACES) * _PLACES)]
+        groups = [list(group) for _, group in groupby(sorted(tasks, key=_stack_key), _stack_key)]
+        return [
+            o for group in groups for o in self._train(group, -(-len(group) // _STACK_STEP) * _STACK_STEP)
+        ]
 
     def legs(self, interpolation: str) -> tuple[Leg, Leg]:
         if interpolation not in self._legs:
@@ -62,7 +66,7 @@ class EnsembleWorkload(Workload):
     def capacity(self) -> int:
         """Points enough for the training rows, and for a forecast with the rows that it starts from."""
         plan = self.plan
-        ahead = max(plan.rows - plan.train, plan.train - plan.fit, min(plan.train, MOST_MEASURED))
+        ahead = max(plan.rows - plan.train, plan.train - plan.fit, min(plan.train, MAX_MEASURED))
         # A power of two, so that series of about one length find their programs in XLA's cache.
         return 1 << (max(plan.train, plan.reach + ahead) * self.densest.density).bit_length()
 
@@ -71,27 +75,27 @@ class EnsembleWorkload(Workload):
         inputs = lags_of(self.plan, self.densest).shape[1]
         return network_of(self.plan, inputs, (self.ranges.units[1],) * layers)
 
-    def _course(self, interpolation: str, layers: int) -> "Course":
-        from .training import Course
-
-        lags = lags_of(self.plan, Setting.parse(interpolation))
-        return Course(self.legs(interpolation), lags, self.envelope(layers), self.capacity)
+    def member_bytes(self, layers: int) -> int:
+        """A generous bound on the device memory that one member of that depth takes, with its forecast."""
+        return member_bytes(self.envelope(layers), self.ranges.batch_size, 2 * self.capacity)
 
     def _train(self, tasks: Sequence[Task], size: int) -> list[Outcome]:
-        began, course = time.perf_counter(), self._course(*_kin(tasks[0]))
+        from .training import Schedule
+
+        began, (interpolation, layers) = time.perf_counter(), _stack_key(tasks[0])
+        lags = lags_of(self.plan, Setting.parse(interpolation))
+        schedule = Schedule(self.legs(interpolation), lags, self.envelope(layers), self.capacity)
         members = [untrained(task.config, self.plan) for task in tasks]
-        trained = course.take(members, [batches_of(task.config, course.legs) for task in tasks], size)
+        trained = schedule.train(members, [batches_of(task.config, schedule.legs) for task in tasks], size)
         seconds = (time.perf_counter() - began) / len(tasks)
         return [
-            self._outcome(task, one, course.legs, seconds) for task, one in zip(tasks, trained, strict=True)
+            self._outcome(task, one, schedule.legs, seconds) for task, one in zip(tasks, trained, strict=True)
         ]
 
     def _outcome(self, task: Task, trained: "Trained", legs: tuple[Leg, Leg], seconds: float) -> Outcome:
         pairs = list(zip(legs, trained.forecasts, strict=True))
-        if (
-            not all((unit < _WILD).all() for _, unit in pairs)
-            or not np.isfinite(trained.member.weights).all()
-        ):
+        bounded = all((unit < _DIVERGED).all() for _, unit in pairs)
+        if not (bounded and np.isfinite(trained.member.weights).all()):
             return Outcome(task.id, seconds=seconds, details={"state": "diverged"})
         held_out, test = (leg.in_target_units(unit) for leg, unit in pairs)
         loss = float(np.nanmean((held_out - self.series.values[self.plan.fit : self.plan.train, 0]) ** 2))
@@ -108,5 +112,5 @@ class EnsembleWorkload(Workload):
         return Outcome(task.id, loss, seconds=seconds, details={"state": "alive"}, artifact=artifact)
 
 
-def _kin(task: Task) -> tuple[str, int]:
+def _stack_key(task: Task) -> tuple[str, int]:
     return task.config["interpolation"], task.config["layers"]

@@ -1,45 +1,93 @@
-"""How much of each term goes into the delivered forecast, chosen on the validation rows."""
+"""The terms of a forecast, and their weights, chosen on the validation rows."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from .design import Terms
+from ..engine.tensors import Tensor
+from ..names import PERSISTENCE, RIDGE, SEASONAL_NAIVE
 
-BASELINES = {
-    "ridge": (0.0, 0.0, 0.0, 0.0),
-    "seasonal_naive": (0.0, 0.0, 1.0, 0.0),
-    "persistence": (0.0, 0.0, 0.0, 1.0),
+
+class Blend(NamedTuple):
+    """The weight of each term. With all at zero, the forecast is `Terms.base`."""
+
+    networks: float = 0.0
+    adapting: float = 0.0
+    seasonal_naive: float = 0.0
+    persistence: float = 0.0
+
+
+class Terms(NamedTuple):
+    """The parts of the forecasts from some origins, in the target's units."""
+
+    # [origin, step]: the ridge's forecast, a correction for its recent errors, and each naive one minus it.
+    base: Tensor
+    adapting: Tensor
+    seasonal_naive: Tensor
+    persistence: Tensor
+    # [origin]: what one unit of a network's output adds, and the size that intervals are in proportion to.
+    unit: Tensor
+    spread: Tensor
+
+    @staticmethod
+    def joined(parts: Iterable["Terms"]) -> "Terms":
+        return Terms(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def forecast(self, outputs: Tensor, blend: Blend) -> Tensor:
+        """`outputs` is the mean of the networks' outputs."""
+        return self.base + sum(getattr(blend, name) * term for name, term in self.by_name(outputs).items())
+
+    def by_name(self, outputs: Tensor) -> dict[str, Tensor]:
+        """What a weight of one adds to `base`. Networks forecast the change from the last value."""
+        networks = self.persistence + self.unit[:, None] * outputs
+        return {name: networks if name == "networks" else getattr(self, name) for name in Blend._fields}
+
+
+BASELINE_BLENDS = {
+    RIDGE: Blend(),
+    SEASONAL_NAIVE: Blend(seasonal_naive=1.0),
+    PERSISTENCE: Blend(persistence=1.0),
 }
-# How far each share is expected to lie from its default, before any validation. Little for the first
-# two: validation judges lucky networks, fitted on fewer rows than those that are delivered.
-DOUBT = np.array([0.08, 0.15, 0.3, 0.05])
-# A long series soon shows that it needs none of this; a short one cannot, and is safer with it.
-LEANING = np.array([0.05, 0.0, 0.2, 0.0])
-WAYS = (1.0, 0.7, 0.4)
+# Added to a design's default blend. A long series soon outweighs it; a short one is safer with it.
+PRIOR_MEAN_SHIFT = Blend(networks=0.05, seasonal_naive=0.2)
+# Small for the first two: validation judges lucky networks, fitted on fewer rows than the final ones.
+PRIOR_STD = Blend(networks=0.08, adapting=0.15, seasonal_naive=0.3, persistence=0.05)
+# A little over one, since regularised terms tend to fall short.
+MAX_WEIGHT = 1.2
+# Tried in turn: the fraction of the fitted blend that is kept, the rest going to the best baseline.
+SHRINKAGE = (1.0, 0.7, 0.4)
 
 
-def choose_shares(
-    terms: Terms, outputs: np.ndarray, truth: np.ndarray, usual: tuple[float, ...], evidence: float
-) -> tuple[str, tuple[float, ...]]:
-    """The forecaster that validation favours, by name, and its shares.
+def choose_blend(
+    terms: Terms, outputs: np.ndarray | None, truth: np.ndarray, default: Blend, evidence: float
+) -> tuple[str, Blend]:
+    """The forecaster that validation favours, by name, and its weights. Without networks, `outputs` is None.
 
-    The least-squares shares are drawn toward the `usual` ones, less so the more `evidence` (independent
-    windows) there is.
+    The least-squares weights are drawn toward `default`, less so the more `evidence` (independent windows)
+    there is.
     """
     observed = np.isfinite(truth)
-    parts = np.stack(terms.ways(outputs), axis=2)[observed]
-    left = (truth - terms.base)[observed]
+    columns = np.stack(list(terms.by_name(0.0 if outputs is None else outputs).values()), axis=2)[observed]
+    residual = (truth - terms.base)[observed]
 
-    def error(option: tuple[str, tuple[float, ...]]) -> float:
-        return float(np.sum((left - parts @ option[1]) ** 2))
+    def error(blend: Blend) -> float:
+        return float(np.sum((residual - columns @ blend) ** 2))
 
-    baseline = min(BASELINES.items(), key=error)
-    # Where a naive forecast beats the ridge, the mean of the two is a safer start than either.
-    centre = usual + LEANING if baseline[0] == "ridge" else (usual + LEANING + baseline[1]) / 2
-    rounding = 1e-12 * max(map(error, BASELINES.items())) + 1e-200
-    weight = np.sqrt(evidence / (error(baseline) + rounding))
-    rows = np.concatenate([parts * weight, np.diag(1 / DOUBT)])
-    shares = lsq_linear(rows, np.concatenate([left * weight, centre / DOUBT]), bounds=(0, 1.2)).x
+    name, baseline = min(BASELINE_BLENDS.items(), key=lambda item: error(item[1]))
+    mean, std = np.add(default, PRIOR_MEAN_SHIFT), np.array(PRIOR_STD)
+    if name != RIDGE:
+        # Where a naive forecast beats the ridge, the mean of the two is a safer start than either.
+        mean = (mean + baseline) / 2
+    rounding = 1e-12 * max(map(error, BASELINE_BLENDS.values())) + 1e-200
+    precision = np.sqrt(evidence / (error(baseline) + rounding))
+    rows = np.concatenate([columns * precision, np.diag(1 / std)])
+    wanted = np.concatenate([residual * precision, mean / std])
+    free, fitted = [outputs is not None or term != "networks" for term in Blend._fields], np.zeros(len(std))
+    fitted[free] = lsq_linear(rows.compress(free, axis=1), wanted, bounds=(0, MAX_WEIGHT)).x
     # A blend that loses to the baseline may still win nearer to it.
-    blends = [("blend", tuple((way * shares + (1 - way) * np.array(baseline[1])).tolist())) for way in WAYS]
-    return next((blend for blend in blends if error(blend) + rounding < error(baseline)), baseline)
+    blends = (Blend(*(kept * fitted + (1 - kept) * np.array(baseline)).tolist()) for kept in SHRINKAGE)
+    return next(
+        (("blend", one) for one in blends if error(one) + rounding < error(baseline)), (name, baseline)
+    )

@@ -6,21 +6,22 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..engine.members import Member, Recipe
+from ..engine.members import Member, OptimizerSettings
 from ..engine.networks import Network
 from ..engine.tensors import Tensor, tf
+from .blend import Blend, Terms
 from .cleaning import MEMORY, measure_each
-from .design import Design, Lessons, Terms, padded, round_size
+from .design import Design, TrainingSet, padded, round_size
 from .features import Cleaned, Described, clean, describe, or_zero
 from .patches import Patches, Windows
-from .plan import MOST_TRAINING, Plan
+from .plan import HEAD_UNITS, MAX_TRAINING, Plan
 from .ridge import fit_ridge
 from .timeline import Rows, Timeline
 
 BATCH = 64
 # The least and the most batches in an epoch, so that a candidate's cost does not follow the file's length.
 EPOCH_BATCHES = (16, 160)
-HEAD_UNITS = 64
+# Forecasts use the weights averaged over about this fraction of the latest steps.
 AVERAGING = 0.2
 # The head sees the seasons' profiles and the known values at this many steps ahead.
 CONTEXT_STEPS = 3
@@ -29,6 +30,7 @@ COVARIATE_SIZE = 0.4
 # Adapting fits the ridge's errors at this many earlier origins, spread over this many cycles.
 RECENT_ORIGINS = 256
 RECENT_CYCLES = 20
+# That fit's ridge penalty, relative to its features' mean square.
 ADAPTING_PENALTY = 2.0
 
 
@@ -41,27 +43,27 @@ class Linear(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ChangeDesign(Design):
-    shares = (0.5, 0.5, 0.0, 0.0)
+    default_blend = Blend(networks=0.5, adapting=0.5)
 
     @classmethod
-    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, Lessons]:
+    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, TrainingSet]:
         rows = timeline.rows(until)
         arrays = {"scales": measure_each(rows, len(timeline.ids))}
-        design = cls(plan.rhythm, len(plan.series.layout.known), plan.history, arrays)
+        design = cls(plan.seasonality, len(plan.series.layout.known), plan.history, arrays)
         cleaned = design.clean(padded(rows))
         target = cleaned.target.numpy()
-        origins = timeline.origins(None, until, plan.history, plan.most(MOST_TRAINING))
+        origins = timeline.origins(None, until, plan.history, plan.max_windows(MAX_TRAINING))
         count = len(origins)
         # Every stage has a table of the same size, and so the same compiled programs.
-        origins = np.resize(origins, round_size(min(len(rows.age), plan.most(MOST_TRAINING))))
-        described = describe(cleaned, tf.constant(origins), plan.rhythm, design.known)
+        origins = np.resize(origins, round_size(min(len(rows.age), plan.max_windows(MAX_TRAINING))))
+        described = describe(cleaned, tf.constant(origins), plan.seasonality, design.known)
         changes = timeline.ahead(target, origins) - described.last.numpy()[:, :1]
 
-        usual = np.sqrt(np.mean(described.unrest[:count, 1].numpy() ** 2))
+        usual = np.sqrt(np.mean(described.volatility[:count, 1].numpy() ** 2))
         arrays["usual move"] = np.array(max(usual, 1e-3), np.float32)
-        restless = (design._scale(described) / arrays["usual move"]).numpy()
+        relative_scale = (design._scale(described) / arrays["usual move"]).numpy()
         # Calm stretches count for more than their small errors would give them, and late ones a little more.
-        weights = restless[:count] ** -0.7 * np.exp(np.linspace(0, 0.5, count))
+        weights = relative_scale[:count] ** -0.7 * np.exp(np.linspace(0, 0.5, count))
         groups = [group[:count].numpy() for group in described.shared.values()]
         stepwise, readings = described.stepwise[:count].numpy(), int(np.isfinite(target).sum())
         arrays["shared"], arrays["stepwise"] = fit_ridge(groups, stepwise, changes[:count], weights, readings)
@@ -71,17 +73,17 @@ class ChangeDesign(Design):
         linear = design._linear(described)
         targets = changes / linear.scale[:, None]
         windows = design._windows(cleaned, tf.constant(origins), linear)
-        return design, Lessons(
-            windows._replace(targets=targets, importance=tf.constant(restless)), np.arange(count)
+        return design, TrainingSet(
+            windows._replace(targets=targets, loss_weights=tf.constant(relative_scale)), np.arange(count)
         )
 
     @property
     def framing(self) -> Patches:
-        return Patches(self.rhythm.patch)
+        return Patches(self.seasonality.patch)
 
     @property
     def reach(self) -> int:
-        return self.rhythm.reach + int(self._recent[0][-1]) + MEMORY
+        return self.seasonality.reach + int(self._recent[0][-1]) + MEMORY
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -91,10 +93,10 @@ class ChangeDesign(Design):
         return replace(super().envelope(network), guided=True)
 
     def clean(self, rows: Rows) -> Cleaned:
-        return clean(rows, self.arrays["scales"], self.rhythm)
+        return clean(rows, self.arrays["scales"], self.seasonality)
 
     def windows(self, cleaned: Cleaned, origins: Tensor) -> tuple[Windows, Tensor]:
-        linear = self._linear(describe(cleaned, origins, self.rhythm, self.known))
+        linear = self._linear(describe(cleaned, origins, self.seasonality, self.known))
         return self._windows(cleaned, origins, linear), tf.range(tf.shape(origins)[0])
 
     def terms(self, cleaned: Cleaned, origins: Tensor) -> Terms:
@@ -106,72 +108,77 @@ class ChangeDesign(Design):
         rows, places = tf.unique(tf.reshape(wanted, [-1]))
         places = tf.reshape(places, [-1, 1 + len(ages)])
         now, then = places[:, 0], places[:, 1:]
-        described, change, scale = self._linear(describe(cleaned, rows, self.rhythm, self.known))
+        described, change, scale = self._linear(describe(cleaned, rows, self.seasonality, self.known))
 
         # The recent origins lie a whole horizon back, so what followed them is already in the past.
-        ahead = tf.minimum(rows[:, None] + tf.range(1, self.rhythm.horizon + 1), tf.size(cleaned.target) - 1)
+        ahead = tf.minimum(
+            rows[:, None] + tf.range(1, self.seasonality.horizon + 1), tf.size(cleaned.target) - 1
+        )
         errors = tf.gather(cleaned.target, ahead) - described.last[:, :1] - change
         scored = tf.math.is_finite(tf.gather(cleaned.target, rows)) & tf.reduce_any(
             tf.math.is_finite(errors), axis=1
         )
-        trust = tf.cast(usable & tf.gather(scored, then), tf.float32) * relevance
+        confidence = tf.cast(usable & tf.gather(scored, then), tf.float32) * relevance
         lags, errors = described.shared["lags"], or_zero(errors)
         adapted = _adapt(
             tf.gather(lags, now),
             tf.gather(lags, then),
             tf.gather(errors, then),
-            trust / tf.gather(scale, then),
+            confidence / tf.gather(scale, then),
         )
         recent_error = tf.gather(tf.reduce_mean(tf.abs(errors), axis=1), then)
 
         change, scale, last = (tf.gather(part, now) for part in (change, scale, described.last[:, :1]))
-        seasonal = tf.gather(described.stepwise[..., 0], now) if self.rhythm.profiles else 0 * change
-        corrections = tf.stack([adapted, seasonal - change, -change], axis=2)
-        spread = self._spread(scale, recent_error, trust)
+        seasonal = tf.gather(described.stepwise[..., 0], now) if self.seasonality.profiles else 0 * change
         centre, unit, _ = tf.unstack(
             tf.gather(self.arrays["scales"][..., 0], tf.gather(cleaned.series, origins)), axis=1
         )
-        level, scale, corrections, spread = (
-            tf.cast(x, tf.float64) for x in (last + change, scale, corrections, spread)
-        )
+
+        def unscaled(values: Tensor) -> Tensor:
+            return (unit if values.shape.rank == 1 else unit[:, None]) * tf.cast(values, tf.float64)
+
         return Terms(
-            centre[:, None] + unit[:, None] * level,
-            unit * scale,
-            unit[:, None, None] * corrections,
-            unit * spread,
+            base=centre[:, None] + unscaled(last + change),
+            adapting=unscaled(adapted),
+            seasonal_naive=unscaled(seasonal - change),
+            persistence=unscaled(-change),
+            unit=unscaled(scale),
+            spread=unscaled(self._spread(scale, recent_error, confidence)),
         )
 
     def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
-        rhythm, (channels, context) = self.rhythm, self._widths[config["inputs"]]
-        shape = rhythm.steps, channels, (config["units"],), rhythm.horizon, context, HEAD_UNITS
+        seasonality, (channels, context) = self.seasonality, self._widths[config["inputs"]]
+        shape = seasonality.steps, channels, (config["units"],), seasonality.horizon, context, HEAD_UNITS
         network = Network(config["network"], *shape, guided=config["start"] == "ridge")
-        recipe = Recipe(
+        settings = OptimizerSettings(
             config["learning_rate"],
             config.get("optimizer", "nadam"),
             config["weight_decay"],
             config["huber"],
             config.get("averaging", AVERAGING),
-            window=-(-config["lookback"] // rhythm.patch),
+            window=-(-config["lookback"] // seasonality.patch),
             noise=config["noise"],
         )
-        return Member.untrained(network, recipe, network.first_weights(rng, silent=True))
+        return Member.untrained(network, settings, network.first_weights(rng, zero_output=True))
 
-    def batches(self, lessons: Lessons, config: dict[str, Any], seed: int, epochs: range) -> np.ndarray:
-        """Drawn at random, and a share of them upside down, which keeps a network from learning a trend."""
-        shape = 2, int(np.clip(len(lessons.rows) // BATCH, *EPOCH_BATCHES)), BATCH
+    def batches(
+        self, training_set: TrainingSet, config: dict[str, Any], seed: int, epochs: range
+    ) -> np.ndarray:
+        """Drawn at random, and some of them upside down, which keeps a network from learning a trend."""
+        shape = 2, int(np.clip(len(training_set.rows) // BATCH, *EPOCH_BATCHES)), BATCH
         places, turns = np.hstack([np.random.default_rng([seed, epoch]).random(shape) for epoch in epochs])
-        rows = lessons.rows[(places * len(lessons.rows)).astype(int)]
-        return rows + (turns < config["mirroring"]) * len(lessons.data.origins)
+        rows = training_set.rows[(places * len(training_set.rows)).astype(int)]
+        return rows + (turns < config["mirroring"]) * len(training_set.data.origins)
 
     def lookback(self, member: Member) -> int:
-        return max(self.history, (member.recipe.window or member.network.steps) * self.rhythm.patch)
+        return max(self.history, (member.settings.window or member.network.steps) * self.seasonality.patch)
 
     @property
     def _widths(self) -> dict[str, tuple[int, int]]:
         """The channels and the context for each choice of inputs."""
         profiles = len(self._context_steps) * self.arrays["stepwise"].shape[1]
-        target = np.array([self.framing.detail, len(self.rhythm.edges) - 2 + profiles + 3])
-        calendar = target + 2 * len(self.rhythm.periods)
+        target = np.array([self.framing.detail, len(self.seasonality.edges) - 2 + profiles + 3])
+        calendar = target + 2 * len(self.seasonality.periods)
         covariates = self.arrays["scales"].shape[2] - 1, len(self.arrays["covariate units"])
         widths = {"target": target, "calendar": calendar, "all": calendar + covariates}
         return {inputs: tuple(pair.tolist()) for inputs, pair in widths.items()}
@@ -179,9 +186,10 @@ class ChangeDesign(Design):
     @cached_property
     def _recent(self) -> tuple[np.ndarray, np.ndarray]:
         """The ages and weights of the origins to adapt on: late ones, near this point of the season."""
-        span = min(RECENT_CYCLES * self.rhythm.cycle, 8 * RECENT_ORIGINS)
-        ages = self.rhythm.horizon + np.arange(span, dtype=np.int32)
-        alike = np.exp(4 * (np.cos(2 * np.pi * ages / self.rhythm.season) - 1))
+        span = min(RECENT_CYCLES * self.seasonality.cycle, 8 * RECENT_ORIGINS)
+        ages = self.seasonality.horizon + np.arange(span, dtype=np.int32)
+        # A von Mises bump at the origin's phase of the season, over a floor, fading with age.
+        alike = np.exp(4 * (np.cos(2 * np.pi * ages / self.seasonality.season) - 1))
         weights = np.exp(-2 * ages / ages[-1]) * (0.05 + alike)
         if span <= RECENT_ORIGINS:
             return ages, weights.astype(np.float32)
@@ -191,16 +199,22 @@ class ChangeDesign(Design):
 
     @property
     def _context_steps(self) -> np.ndarray:
-        return np.unique(np.linspace(0, self.rhythm.horizon - 1, CONTEXT_STEPS + 1).round().astype(int)[1:])
+        return np.unique(
+            np.linspace(0, self.seasonality.horizon - 1, CONTEXT_STEPS + 1).round().astype(int)[1:]
+        )
 
     def _scale(self, described: Described) -> Tensor:
-        short, long = tf.unstack(described.unrest, axis=1)
+        """The size of the moves around each origin. The training rows' usual move keeps it above zero."""
+        short, long = tf.unstack(described.volatility, axis=1)
         return tf.sqrt(0.5 * short**2 + 0.4 * long**2 + 0.1 * self.arrays["usual move"] ** 2)
 
-    def _spread(self, scale: Tensor, errors: Tensor, trust: Tensor) -> Tensor:
-        """Mostly the size of the latest errors, which keeps the coverage when a series calms or stirs."""
+    def _spread(self, scale: Tensor, errors: Tensor, confidence: Tensor) -> Tensor:
+        """Mostly the size of the latest errors, which keeps the coverage when the volatility changes."""
         ages, _ = self._recent
-        weights = tf.sign(trust) * np.exp((ages[0] - ages) / (2 * self.rhythm.cycle)).astype(np.float32)
+        # Errors fade over two cycles. With none to go by, the latest error is taken as half of `scale`.
+        weights = tf.sign(confidence) * np.exp((ages[0] - ages) / (2 * self.seasonality.cycle)).astype(
+            np.float32
+        )
         latest = (tf.reduce_sum(weights * errors, axis=1) + 0.025 * scale) / (
             tf.reduce_sum(weights, 1) + 0.05
         )
@@ -214,10 +228,10 @@ class ChangeDesign(Design):
     def _windows(self, cleaned: Cleaned, origins: Tensor, linear: Linear) -> Windows:
         described, scale, usual = linear.described, linear.scale[:, None], self.arrays["usual move"]
         moves = [described.shared["lags"], *(described.stepwise[:, step] for step in self._context_steps)]
-        unrest = tf.concat([scale / usual, (described.unrest + 0.05 * usual) / scale], axis=1)
+        volatility = tf.concat([scale / usual, (described.volatility + 0.05 * usual) / scale], axis=1)
         parts = [
             (tf.asinh(tf.concat(moves, axis=1) / (2 * scale)), 1.0),
-            (tf.asinh(tf.math.log(unrest)), 0.0),
+            (tf.asinh(tf.math.log(volatility)), 0.0),
             (described.shared["calendar"], 0.0),
             (tf.asinh(described.shared["covariates"] / self.arrays["covariate units"]), 1.0),
             (linear.change / scale, 1.0),
@@ -231,7 +245,7 @@ def _adapt(now: Tensor, then: Tensor, errors: Tensor, weights: Tensor) -> Tensor
     """For each origin, a small ridge of the errors at its own recent origins on their lags."""
     weighted = then * weights[..., None]
     gram = tf.matmul(weighted, then, transpose_a=True)
-    # The fewer recent origins there are, the less they may say.
+    # The fewer recent origins there are, the stronger the penalty.
     sparsity = RECENT_ORIGINS / tf.maximum(tf.math.count_nonzero(weights, axis=1, dtype=tf.float32), 1)
     penalty = ADAPTING_PENALTY * sparsity * tf.reduce_mean(tf.linalg.diag_part(gram), axis=1) + 1e-6
     solved = tf.linalg.solve(gram + penalty[:, None, None] * tf.eye(now.shape[1]), now[..., None])

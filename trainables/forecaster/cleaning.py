@@ -8,6 +8,7 @@ from .timeline import Rows
 
 # A spike is judged against the median of this many readings before it.
 SPIKE_WINDOW = 5
+# A reading is carried over the first 2**5 - 1 rows of a gap.
 FILL_DOUBLINGS = 5
 # How many rows back cleaning looks.
 MEMORY = 2**FILL_DOUBLINGS + SPIKE_WINDOW
@@ -21,6 +22,7 @@ def measure(values: np.ndarray) -> np.ndarray:
     spread = np.select([candidate > 0 for candidate in spreads], spreads)
     recent = table.tail(50_000)
     jumps = (recent - recent.shift().rolling(SPIKE_WINDOW, min_periods=1).median()).abs().quantile(0.98)
+    # A spike is six large jumps, and at least half the range.
     # A series that is nearly always flat, such as rain, has events rather than spikes.
     spike = np.where(jumps > 0, np.maximum(6 * jumps, (high - low) / 2), np.inf)
     return np.stack([np.nan_to_num(centre), spread, spike])

@@ -1,6 +1,7 @@
-"""The end of a search: the blend, its one look at the test rows, and the model."""
+"""The end of a search: choose the blend, score it once on the test rows, and make the model."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,64 +10,54 @@ from ..archive import pack, unpack
 from ..engine.members import Member
 from ..metrics import scores
 from ..work import Outcome
-from .blend import choose_shares
+from .blend import choose_blend
 from .findings import error_by_step, permutation_importance, sample_forecasts
-from .intervals import calibrate
-from .model import Forecaster
-from .plan import MOST_TEST
 from .stages import FittedStage
 from .trainer import Trainer
-from .workload import Deliver
 
+# The level of the intervals whose coverage a run reports.
 LEVEL = 0.9
 
 
-def deliver(trainer: Trainer, task_id: str, order: Deliver) -> Outcome:
-    began = time.perf_counter()
-    plan, timeline, terms = trainer.plan, trainer.timeline, trainer.terms
-    finalists = [unpack(artifact) for artifact in order.finalists]
-    outputs = np.mean([arrays["outputs"] for _, arrays in finalists], axis=0)
-    name, shares = "network", trainer.folds[-1].design.shares
-    if not plan.paper:
-        readings = timeline.describe(plan.folds[0].fit_until, plan.folds[-1].score_until)["readings"]
-        name, shares = choose_shares(
-            terms, outputs, trainer.calm_truth, shares, readings / (1 + plan.horizon / 2)
-        )
-    validated = terms.forecast(outputs, shares)
-
-    def refitted(rows: str) -> list[Member]:
-        parts = map(unpack, order.refitted[rows] if shares[0] else [])
-        return [Member.restore(about, arrays["weights"]) for about, arrays in parts]
-
+def deliver(
+    trainer: Trainer, task_id: str, finalists: Sequence[bytes], refitted: dict[str, list[bytes]], seed: int
+) -> Outcome:
+    began, plan, terms = time.perf_counter(), trainer.plan, trainer.terms
+    stored = [unpack(artifact) for artifact in finalists]
+    validated = [Member.restore(about["members"][0], arrays["state0"]) for about, arrays in stored]
+    name, blend = "network", trainer.folds[-1].design.default_blend
     if plan.paper:
-        test = trainer.folds[-1].scored_on(timeline.test, plan.most(MOST_TEST))
-        header, arrays = finalists[0]
-        members = [Member.restore(header["members"][-1], arrays["state0"])]
+        test = final = trainer.folds[-1].on_test_rows()
+        outputs, members, lost = stored[0][1]["outputs"], dict.fromkeys(("test", "final"), validated[:1]), 0
     else:
-        test, members = trainer.stage("test"), refitted("test")
-    calibration = calibrate(trainer.truth - validated, terms.spread)
-    scored = model = Forecaster(plan.series.layout, timeline.ids, test.design, members, shares, calibration)
-    forecast = test.terms.forecast(trainer.outputs(test, members).mean(axis=0) if members else 0.0, shares)
-    half_width = calibration.half_width(test.terms.spread, np.float64(LEVEL)).numpy()
-    errors = test.truth - forecast
+        test, final = trainer.stage("test"), trainer.stage("final")
+        kept, members, lost = _match_refits(validated, refitted)
+        outputs = np.mean([stored[place][1]["outputs"] for place in kept], axis=0) if kept else None
+        readings = trainer.timeline.describe(plan.folds[0].fit_until, plan.folds[-1].score_until)["readings"]
+        name, blend = choose_blend(
+            terms, outputs, trainer.inlier_truth, blend, readings / (1 + plan.horizon / 2)
+        )
+        members = members if blend.networks else {rows: [] for rows in members}
+    validation = terms.forecast(0.0 if outputs is None else outputs, blend)
 
-    final = test
+    scored = model = test.model(members["test"], blend, trainer.truth - validation, terms.spread)
+    test_outputs = trainer.outputs(test, scored.members).mean(axis=0) if scored.members else 0.0
+    forecast = test.terms.forecast(test_outputs, blend)
+    half_width = scored.calibration.half_width(test.terms.spread, np.float64(LEVEL)).numpy()
+    errors = test.truth - forecast
     if not plan.paper:
         # Every choice is made by now, so the test errors may widen the sample behind the intervals.
-        both = (
-            np.concatenate([trainer.truth - validated, errors]),
-            np.concatenate([terms.spread, test.terms.spread]),
-        )
-        final = trainer.stage("final")
-        model = Forecaster(
-            plan.series.layout, timeline.ids, final.design, refitted("final"), shares, calibrate(*both)
+        all_errors = np.concatenate([trainer.truth - validation, errors])
+        model = final.model(
+            members["final"], blend, all_errors, np.concatenate([terms.spread, test.terms.spread])
         )
 
     result = {
         "forecaster": name,
-        "shares": dict(zip(("networks", "adapting", "seasonal_naive", "persistence"), shares, strict=True)),
+        "shares": blend._asdict(),
+        "lost_refits": lost,
         "networks": len(model.members),
-        "validation": scores(trainer.truth, validated),
+        "validation": scores(trainer.truth, validation),
         "test": scores(test.truth, forecast),
         "baselines": {
             baseline: {"validation": trainer.baselines[baseline], "test": scores(test.truth, simple)}
@@ -78,7 +69,7 @@ def deliver(trainer: Trainer, task_id: str, order: Deliver) -> Outcome:
         },
         "rows": _rows(trainer, test, final),
         "spikes": int(test.spikes.sum()),
-        "importance": permutation_importance(scored, test, order.seed),
+        "importance": permutation_importance(scored, test, seed),
     }
     charts = {
         "forecasts": sample_forecasts(test, forecast, half_width),
@@ -86,6 +77,29 @@ def deliver(trainer: Trainer, task_id: str, order: Deliver) -> Outcome:
     }
     artifact = pack(charts, {"model": np.frombuffer(model.to_bytes(), np.uint8)})
     return Outcome(task_id, seconds=time.perf_counter() - began, details=result, artifact=artifact)
+
+
+def _match_refits(
+    finalists: Sequence[Member], refitted: dict[str, list[bytes]]
+) -> tuple[list[int], dict[str, list[Member]], int]:
+    """The finalists that have every refit, those refits by their rows, and how many refits are missing.
+
+    The others are left out of both models, so that the blend and the test score are the delivered model's.
+    """
+    found: dict[str, dict[int, Member]] = {"test": {}, "final": {}}
+    for rows, own in found.items():
+        for about, arrays in map(unpack, refitted.get(rows, [])):
+            refit = Member.restore(about, arrays["weights"])
+            for place, finalist in enumerate(finalists):
+                if place not in own and (finalist.network, finalist.settings) == (
+                    refit.network,
+                    refit.settings,
+                ):
+                    own[place] = refit
+                    break
+    kept = sorted(found["test"].keys() & found["final"].keys())
+    members = {rows: [refit for place, refit in own.items() if place in kept] for rows, own in found.items()}
+    return kept, members, sum(len(finalists) - len(own) for own in found.values())
 
 
 def _rows(trainer: Trainer, test: FittedStage, final: FittedStage) -> dict[str, Any]:

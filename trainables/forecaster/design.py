@@ -1,4 +1,4 @@
-"""What stands around a network: how rows become its inputs, and its outputs a forecast."""
+"""A design: how rows become a network's inputs, and its outputs a forecast."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -10,33 +10,13 @@ from ..engine.loop import Framing
 from ..engine.members import Member
 from ..engine.networks import Network
 from ..engine.tensors import Tensor
+from .blend import Blend, Terms
 from .plan import Plan
-from .rhythm import Rhythm
+from .seasonality import Seasonality
 from .timeline import Rows, Timeline
 
 
-class Terms(NamedTuple):
-    """The parts of the forecasts from some origins, in the target's units."""
-
-    base: Tensor  # [origin, step]
-    # What one unit of a network's output adds.
-    unit: Tensor  # [origin]
-    # What adapting to the recent errors adds, and the way from `base` to seasonal naive and to persistence.
-    corrections: Tensor  # [origin, step, 3]
-    # Intervals are in proportion to this.
-    spread: Tensor  # [origin]
-
-    def forecast(self, outputs: Tensor, shares: tuple[float, ...]) -> Tensor:
-        return self.base + sum(share * way for share, way in zip(shares, self.ways(outputs), strict=True))
-
-    def ways(self, outputs: Tensor) -> list[Tensor]:
-        """What a share of one adds to `base`: for the networks, then for each of the corrections."""
-        adapting, seasonal, persistence = (self.corrections[..., index] for index in range(3))
-        # A network's output counts from where the way to persistence ends.
-        return [persistence + self.unit[:, None] * outputs, adapting, seasonal, persistence]
-
-
-class Lessons(NamedTuple):
+class TrainingSet(NamedTuple):
     """What a design's networks train on."""
 
     data: Any
@@ -48,10 +28,10 @@ class Lessons(NamedTuple):
 class Design(ABC):
     """All that is fitted on a stage's training rows, networks aside."""
 
-    # The shares of one network's forecast, before any blending.
-    shares: ClassVar[tuple[float, ...]]
+    # The blend that scores a single network, and from which the delivered one is sought.
+    default_blend: ClassVar[Blend]
 
-    rhythm: Rhythm
+    seasonality: Seasonality
     # How many of the last columns are known in advance.
     known: int
     # The rows that an origin needs behind it.
@@ -60,7 +40,7 @@ class Design(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, Lessons]:
+    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, TrainingSet]:
         """From the rows before `until` alone."""
 
     @property
@@ -93,7 +73,9 @@ class Design(ABC):
         """An untrained network."""
 
     @abstractmethod
-    def batches(self, lessons: Lessons, config: dict[str, Any], seed: int, epochs: range) -> np.ndarray: ...
+    def batches(
+        self, training_set: TrainingSet, config: dict[str, Any], seed: int, epochs: range
+    ) -> np.ndarray: ...
 
     @abstractmethod
     def lookback(self, member: Member) -> int:

@@ -6,12 +6,13 @@ import numpy as np
 
 from .model import ORIGINS_A_CALL, Forecaster
 from .stages import FittedStage
-from .timeline import END, Rows
+from .timeline import END
 
 # Shuffles in all, shared among the columns, and the limits for one column.
-SHUFFLES, FEWEST_REPEATS, MOST_REPEATS = 25, 2, 5
+SHUFFLES, MIN_REPEATS, MAX_REPEATS = 25, 2, 5
 # Importance is measured over at most this many rows, so that its cost does not follow the file's length.
 IMPORTANCE_ROWS = 3000
+# The most points in the report's chart of test forecasts.
 SHOWN_POINTS = 1500
 
 
@@ -19,11 +20,8 @@ def permutation_importance(model: Forecaster, test: FittedStage, seed: int) -> l
     """How much the MSE rises when one input column is shuffled in time; the largest rise first."""
     late = np.flatnonzero(test.origins > test.origins.max() - IMPORTANCE_ROWS)
     chosen = late[np.unique(np.linspace(0, len(late) - 1, ORIGINS_A_CALL).astype(int))]
-    rows = test.timeline.rows(END)
-    first = test.origins[chosen].min()
-    first -= min(rows.age[first], model.design.reach)
-    rows = Rows(*(column[first : test.origins.max() + model.horizon + 1] for column in rows))
-    origins, truth = test.origins[chosen] - first, test.truth[chosen]
+    rows, origins = test.timeline.rows(END).around(test.origins[chosen], model.design.reach, model.horizon)
+    truth = test.truth[chosen]
 
     def error(values: np.ndarray) -> float:
         forecast = model.forecast_rows(rows._replace(values=values), origins)[0]
@@ -37,7 +35,7 @@ def permutation_importance(model: Forecaster, test: FittedStage, seed: int) -> l
         return values
 
     columns, rng, unshuffled = model.layout.columns, np.random.default_rng(seed), error(rows.values)
-    repeats = int(np.clip(SHUFFLES // len(columns), FEWEST_REPEATS, MOST_REPEATS))
+    repeats = int(np.clip(SHUFFLES // len(columns), MIN_REPEATS, MAX_REPEATS))
     rises = np.array([[error(shuffled(c)) - unshuffled for _ in range(repeats)] for c in range(len(columns))])
     table = [
         {"column": name, "mean": float(rise.mean()), "std": float(rise.std(ddof=1)), "repeats": repeats}
@@ -74,7 +72,7 @@ def sample_forecasts(test: FittedStage, forecast: np.ndarray, half_width: np.nda
     }
     return {
         "series": segment.id,
-        "time": test.timeline.spelled(test.timeline.ticks[rows[inside]]),
+        "time": test.timeline.labels(test.timeline.ticks[rows[inside]]),
         "step": (np.arange(len(rows)) % horizon + 1)[inside].tolist(),
         **{name: _plain(values[places].ravel()[inside]) for name, values in curves.items()},
     }

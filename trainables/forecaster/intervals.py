@@ -1,4 +1,4 @@
-"""Split conformal intervals, wider where the series is restless and further ahead."""
+"""Split conformal intervals, wider where the series is volatile and further ahead."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,10 @@ import numpy as np
 
 from ..engine.tensors import Tensor, tf
 
+# The stored quantiles of the errors: levels are resolved to a thousandth.
 QUANTILES = 1001
+# Few origins say little of one step, so each step borrows this many errors of the mean size.
+BORROWED = 10
 
 
 class Calibration(NamedTuple):
@@ -28,8 +31,7 @@ def calibrate(errors: np.ndarray, spread: np.ndarray) -> Calibration:
     sizes = np.abs(errors) / spread[:, None]
     # Capped, so that a spike cannot set one step's width.
     capped = np.minimum(sizes, 3 * np.nanquantile(sizes, 0.95))
-    # Few origins say little of one step, so each step borrows from the others.
-    borrowed = 10 * np.nanmean(capped)
-    growth = (np.nansum(capped, axis=0) + borrowed) / (np.isfinite(capped).sum(axis=0) + 10) + 1e-12
+    total = np.nansum(capped, axis=0) + BORROWED * np.nanmean(capped)
+    growth = total / (np.isfinite(capped).sum(axis=0) + BORROWED) + 1e-12
     scores = np.nanquantile(sizes / growth, np.linspace(0, 1, QUANTILES))
     return Calibration(growth, scores, np.array(float(len(errors))))

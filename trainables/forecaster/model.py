@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from ..engine.layers import forward
-from ..engine.loop import Stack, compiled
+from ..engine.loop import Stack
 from ..engine.members import Member
 from ..engine.networks import Network
+from ..engine.networks.forward import forward
 from ..engine.tensors import Tensor, tf
 from ..errors import InputError
-from ..model import Model
+from ..model import Predictor
 from ..series import Layout, Series
+from .blend import Blend
 from .changes import ChangeDesign
 from .design import Design
 from .intervals import Calibration
 from .paper import PaperDesign
-from .rhythm import Rhythm
+from .seasonality import Seasonality
 from .timeline import Rows
 
 DESIGNS: dict[str, type[Design]] = {"changes": ChangeDesign, "levels": PaperDesign}
@@ -30,11 +31,12 @@ ORIGINS_A_CALL = 128
 
 @cache
 def _compiled(network: Network) -> Any:
-    return compiled("forward", partial(forward, network), network)
+    # Not `compiled`, whose renamed functions a SavedModel could not hold.
+    return tf.function(partial(forward, network), jit_compile=True, autograph=False)
 
 
 @dataclass(eq=False)
-class Forecaster(Model):
+class Forecaster(Predictor):
     """The mean of some networks, blended with the other terms of their design."""
 
     kind = "forecaster"
@@ -43,12 +45,13 @@ class Forecaster(Model):
     ids: list[str | None]
     design: Design
     members: Sequence[Member]
-    shares: tuple[float, ...]
+    blend: Blend
     calibration: Calibration
 
     def __post_init__(self) -> None:
-        self.horizon = self.design.rhythm.horizon
+        self.horizon = self.design.seasonality.horizon
         self.least_rows = max([self.design.history, *map(self.design.lookback, self.members)])
+        self._program = cache(self._trace)
 
     def forecast(self, series: Series, origins: np.ndarray, horizon: int, level: float) -> np.ndarray:
         if horizon > self.horizon:
@@ -65,10 +68,8 @@ class Forecaster(Model):
         result = np.empty((3, len(origins), self.horizon))
         for start in range(0, len(origins), size):
             places = order[start : start + size]
-            first = origins[places[0]] - min(rows.age[origins[places[0]]], self.design.reach)
-            part = Rows(*(column[first : origins[places[-1]] + self.horizon + 1] for column in rows))
-            part = part._replace(age=np.minimum(part.age, np.arange(len(part.age), dtype=np.int32)))
-            chunk = np.resize(origins[places] - first, size).astype(np.int32)
+            part, chunk = rows.around(origins[places], self.design.reach, self.horizon)
+            chunk = np.resize(chunk, size).astype(np.int32)
             bounds = self._program(size)(*map(tf.constant, (*part, chunk, np.float64(level))))
             result[:, places] = bounds.numpy()[:, : len(places)]
         return result
@@ -90,10 +91,8 @@ class Forecaster(Model):
             place = 0
             if layout.id:
                 place = tf.argmax(tf.concat([given["series"] == self.ids, [True]], 0), output_type=tf.int32)
-            values, seconds = (
-                tf.concat([given["values"], coming], 0),
-                tf.pad(given["seconds"], [[0, self.horizon]]),
-            )
+            values = tf.concat([given["values"], coming], 0)
+            seconds = tf.pad(given["seconds"], [[0, self.horizon]])
             origin = tf.shape(given["values"])[:1] - 1
             bounds = self._bounds(Rows(values, seconds, age, 0 * age + place), origin, given["level"])
             return dict(zip(("forecast", "lower", "upper"), tf.unstack(bounds[:, 0], 3), strict=True))
@@ -107,11 +106,11 @@ class Forecaster(Model):
         header = {
             "ids": self.ids,
             "design": next(name for name, kind in DESIGNS.items() if isinstance(design, kind)),
-            "rhythm": asdict(design.rhythm),
+            "rhythm": asdict(design.seasonality),
             "known": design.known,
             "history": design.history,
             "members": [member.describe() for member in self.members],
-            "shares": self.shares,
+            "shares": self.blend,
         }
         arrays = {f"design/{name}": array for name, array in design.arrays.items()}
         arrays |= {f"member/{index}": member.weights for index, member in enumerate(self.members)}
@@ -119,36 +118,21 @@ class Forecaster(Model):
 
     @classmethod
     def from_parts(cls, layout: Layout, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        own = {
-            name.removeprefix("design/"): array
-            for name, array in arrays.items()
-            if name.startswith("design/")
-        }
-        design = DESIGNS[header["design"]](
-            TypeAdapter(Rhythm).validate_python(header["rhythm"]), header["known"], header["history"], own
-        )
+        own = {name.removeprefix("design/"): arrays[name] for name in arrays if name.startswith("design/")}
+        seasonality = TypeAdapter(Seasonality).validate_python(header["rhythm"])
+        design = DESIGNS[header["design"]](seasonality, header["known"], header["history"], own)
         members = [
             Member.restore(about, arrays[f"member/{index}"]) for index, about in enumerate(header["members"])
         ]
         calibration = Calibration(*(arrays[name] for name in Calibration._fields))
-        return cls(layout, header["ids"], design, members, tuple(header["shares"]), calibration)
+        return cls(layout, header["ids"], design, members, Blend(*header["shares"]), calibration)
 
-    @cached_property
-    def _program(self) -> Any:
-        @cache
-        def traced(size: int) -> Any:
-            def program(
-                values: Tensor, seconds: Tensor, age: Tensor, series: Tensor, *rest: Tensor
-            ) -> Tensor:
-                return self._bounds(Rows(values, seconds, age, series), *rest)
-
-            shapes = [None, len(self.layout.columns)], [None], [None], [None], [size], []
-            types = tf.float64, tf.float64, tf.int32, tf.int32, tf.int32, tf.float64
-            return tf.function(program, autograph=False).get_concrete_function(
-                *map(tf.TensorSpec, shapes, types)
-            )
-
-        return traced
+    def _trace(self, size: int) -> Any:
+        """`_bounds` for `size` origins and any number of rows."""
+        shapes = [None, len(self.layout.columns)], [None], [None], [None], [size], []
+        types = tf.float64, tf.float64, tf.int32, tf.int32, tf.int32, tf.float64
+        program = tf.function(lambda *given: self._bounds(Rows(*given[:4]), *given[4:]), autograph=False)
+        return program.get_concrete_function(*map(tf.TensorSpec, shapes, types))
 
     def _bounds(self, rows: Rows, origins: Tensor, level: Tensor) -> Tensor:
         cleaned = self.design.clean(rows)
@@ -160,21 +144,17 @@ class Forecaster(Model):
             sequence, context = self.design.framing.inputs(data, places, self.members[0].network.steps)
             for kind in sorted({member.network.kind for member in self.members}):
                 total += self._summed([m for m in self.members if m.network.kind == kind], sequence, context)
-        forecast = terms.forecast(tf.cast(total, tf.float64) / max(len(self.members), 1), self.shares)
+        forecast = terms.forecast(tf.cast(total, tf.float64) / max(len(self.members), 1), self.blend)
         half = self.calibration.half_width(terms.spread, level)
         return tf.stack([forecast, forecast - half, forecast + half])
 
     def _summed(self, members: list[Member], sequence: Tensor, context: Tensor) -> Tensor:
-        envelope = self.design.envelope(
-            max((member.network for member in members), key=lambda network: network.units)
-        )
+        widest = max((member.network for member in members), key=lambda network: network.units)
+        envelope = self.design.envelope(widest)
         with tf.init_scope():
             stack = Stack(members, envelope, self.design.framing)
             weights, first = stack.state.average.numpy(), stack.settings.first.numpy()
-        sequence, context = (
-            tf.repeat(sequence, len(members), 1),
-            context if context is None else tf.repeat(context, len(members), 0),
-        )
-        return tf.reduce_sum(
-            _compiled(envelope)(tf.constant(weights), sequence, context, tf.constant(first)), axis=0
-        )
+        sequence = tf.repeat(sequence, len(members), 1)
+        context = context if context is None else tf.repeat(context, len(members), 0)
+        outputs = _compiled(envelope)(tf.constant(weights), sequence, context, tf.constant(first))
+        return tf.reduce_sum(outputs, axis=0)

@@ -7,28 +7,30 @@ import numpy as np
 import pandas as pd
 
 from ..engine.levels import Levels
-from ..engine.members import Member, Recipe, shuffled_epochs
+from ..engine.members import Member, OptimizerSettings, shuffled_epochs
 from ..engine.networks import Network
 from ..engine.tensors import Tensor, tf
+from .blend import Blend, Terms
 from .cleaning import filled
-from .design import Design, Lessons, Terms, padded
+from .design import Design, TrainingSet, padded
 from .plan import Plan
 from .timeline import Rows, Timeline
 
 BATCH = 32
+# A reading is carried over the first 2**10 - 1 rows of a gap.
 FILL_DOUBLINGS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class PaperDesign(Design):
-    shares = (1.0, 0.0, 0.0, 0.0)
+    default_blend = Blend(networks=1.0)
 
     @classmethod
-    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, Lessons]:
+    def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, TrainingSet]:
         rows = timeline.rows(until)
         table = pd.DataFrame(rows.values)
         low, span = table.min().fillna(0).to_numpy(), (table.max() - table.min()).to_numpy()
-        design = cls(plan.rhythm, 0, plan.history, {"low": low, "span": np.where(span > 0, span, 1.0)})
+        design = cls(plan.seasonality, 0, plan.history, {"low": low, "span": np.where(span > 0, span, 1.0)})
         origins = timeline.origins(None, until, plan.history, len(rows.age))
         # Blanking the head of each series keeps the one before it from taking that for its future.
         inputs, target = design.clean(whole := padded(rows))
@@ -36,11 +38,11 @@ class PaperDesign(Design):
         beyond = np.full(plan.horizon, np.nan)
         data = inputs, tf.constant(np.concatenate([target, beyond]), tf.float32)
         apart = np.isnan(timeline.ahead(np.zeros(len(rows.age)), origins)).sum(axis=1) <= plan.history
-        return design, Lessons(data, origins[apart])
+        return design, TrainingSet(data, origins[apart])
 
     @property
     def framing(self) -> Levels:
-        return Levels(self.rhythm.horizon)
+        return Levels(self.seasonality.horizon)
 
     @property
     def reach(self) -> int:
@@ -60,25 +62,24 @@ class PaperDesign(Design):
 
     def terms(self, cleaned: Any, origins: Tensor) -> Terms:
         ones = tf.ones_like(origins, tf.float64)
-        steps = ones[:, None] * np.ones(self.rhythm.horizon)
+        steps = ones[:, None] * np.ones(self.seasonality.horizon)
         low, span = self.arrays["low"][0], self.arrays["span"][0]
-        return Terms(steps * low, ones * span, steps[..., None] * np.zeros(3), ones * span)
+        return Terms(steps * low, 0 * steps, 0 * steps, 0 * steps, unit=ones * span, spread=ones * span)
 
     def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
         inputs = self.widths[0] if config.get("inputs", "all") == "all" else 1
         network = Network(
-            config.get("network", "lstm"), self.history, inputs, (config["units"],), self.rhythm.horizon
+            config.get("network", "lstm"), self.history, inputs, (config["units"],), self.seasonality.horizon
         )
-        settings = {
-            name: config[name]
-            for name in ("optimizer", "weight_decay", "huber", "averaging")
-            if name in config
-        }
-        recipe = Recipe(config["learning_rate"], window=config.get("lookback"), **settings)
-        return Member.untrained(network, recipe, network.first_weights(rng))
+        names = config.keys() & {"optimizer", "weight_decay", "huber", "averaging"}
+        given = {name: config[name] for name in names}
+        settings = OptimizerSettings(config["learning_rate"], window=config.get("lookback"), **given)
+        return Member.untrained(network, settings, network.first_weights(rng))
 
-    def batches(self, lessons: Lessons, config: dict[str, Any], seed: int, epochs: range) -> np.ndarray:
-        return shuffled_epochs(lessons.rows, BATCH, seed, epochs)
+    def batches(
+        self, training_set: TrainingSet, config: dict[str, Any], seed: int, epochs: range
+    ) -> np.ndarray:
+        return shuffled_epochs(training_set.rows, BATCH, seed, epochs)
 
     def lookback(self, member: Member) -> int:
         return self.history

@@ -24,7 +24,7 @@ class Windows(NamedTuple):
     signed: Tensor
     # The changes from the last value, in that unit; NaN where there is nothing to learn.
     targets: Tensor = None
-    importance: Tensor = None
+    loss_weights: Tensor = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Patches:
         rows, sign = _placed(data, rows)
         targets = tf.gather(data.targets, rows) * sign
         known = tf.cast(tf.math.is_finite(targets), tf.float32)
-        return or_zero(targets), known * tf.gather(data.importance, rows)[..., None]
+        return or_zero(targets), known * tf.gather(data.loss_weights, rows)[..., None]
 
 
 def _placed(data: Windows, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,25 +6,29 @@ from typing import Any, Self
 import numpy as np
 
 from ..errors import InputError
+from ..names import NETWORKS
 from ..series import Series
-from .rhythm import Rhythm
+from .seasonality import Seasonality
 from .timeline import Stage, Timeline
 
 PAPER_LOOKBACK = 24
+# The width of the ReLU layer before a default network's output.
+HEAD_UNITS = 64
 # With fewer cycles than this to validate on, one stretch is too easily lucky.
 CYCLES_FOR_ONE_FOLD = 40
 # Windows, as a count and as values ahead. More would cost time and teach little.
-MOST_TRAINING = (24_000, 600_000)
-MOST_VALIDATION = (4096, 50_000)
-MOST_TEST = (8192, 200_000)
-FEWEST_WINDOWS = 4
+MAX_TRAINING = (24_000, 600_000)
+MAX_VALIDATION = (4096, 50_000)
+MAX_TEST = (8192, 200_000)
+# The fewest training windows that a search accepts.
+MIN_WINDOWS = 4
 
 
 @dataclass(frozen=True)
 class Plan:
     series: Series
     paper: bool
-    rhythm: Rhythm
+    seasonality: Seasonality
     folds: tuple[Stage, ...]
     # The rows that an origin needs behind it, itself included.
     history: int
@@ -42,22 +46,18 @@ class Plan:
                 f"{series.layout.target!r} is {target[0]:g} in every row before the test rows, so there is "
                 "nothing to learn. Choose another --target."
             )
-        if paper:
-            history = lookback or PAPER_LOOKBACK
-            rhythm = Rhythm.of(series.layout, target, horizon, None)
-        else:
-            rhythm = Rhythm.of(series.layout, target, horizon, lookback)
-            history = max(2, min(rhythm.cycle, len(target) // 5))
-        plenty = np.isfinite(before_test).sum() / 5 >= CYCLES_FOR_ONE_FOLD * rhythm.cycle
-        plan = cls(series, paper, rhythm, tuple(timeline.folds(1 if paper or plenty else 3)), history)
+        seasonality = Seasonality.of(series.layout, target, horizon, None if paper else lookback)
+        history = (lookback or PAPER_LOOKBACK) if paper else max(2, min(seasonality.cycle, len(target) // 5))
+        plenty = np.isfinite(before_test).sum() / 5 >= CYCLES_FOR_ONE_FOLD * seasonality.cycle
+        plan = cls(series, paper, seasonality, tuple(timeline.folds(1 if paper or plenty else 3)), history)
         plan._check(timeline, max(history, lookback or 0))
         return plan
 
     @property
     def horizon(self) -> int:
-        return self.rhythm.horizon
+        return self.seasonality.horizon
 
-    def most(self, limits: tuple[int, int]) -> int:
+    def max_windows(self, limits: tuple[int, int]) -> int:
         return min(limits[0], max(256, limits[1] // self.horizon))
 
     def space(self) -> dict[str, Any]:
@@ -67,13 +67,13 @@ class Plan:
                 "learning_rate": {"low": 1e-4, "high": 1e-2, "log": True},
                 "units": {"low": 10, "high": 100},
             }
-        rhythm, layout = self.rhythm, self.series.layout
-        inputs = ["target"] + ["calendar"] * bool(rhythm.periods) + ["all"] * (len(layout.columns) > 1)
+        seasonality, layout = self.seasonality, self.series.layout
+        inputs = ["target"] + ["calendar"] * bool(seasonality.periods) + ["all"] * (len(layout.columns) > 1)
         return {
-            "network": ["lstm", "gru", "cnn"],
+            "network": list(NETWORKS),
             "units": {"low": 8, "high": 64 if len(self.series.values) > 20_000 else 32, "log": True},
             "learning_rate": {"low": 1e-3, "high": 2e-2, "log": True},
-            "lookback": {"low": 2 * rhythm.patch, "high": rhythm.lookback, "log": True},
+            "lookback": {"low": 2 * seasonality.patch, "high": seasonality.lookback, "log": True},
             "inputs": inputs if len(inputs) > 1 else inputs[0],
             "weight_decay": {"low": 0.05, "high": 3.0, "log": True},
             "huber": {"low": 0.3, "high": 3.0, "log": True},
@@ -83,12 +83,12 @@ class Plan:
         }
 
     def _check(self, timeline: Timeline, lookback: int) -> None:
-        training = timeline.origins(None, self.folds[0].fit_until, lookback, FEWEST_WINDOWS * 4)
-        if len(training) < FEWEST_WINDOWS:
+        training = timeline.origins(None, self.folds[0].fit_until, lookback, MIN_WINDOWS * 4)
+        if len(training) < MIN_WINDOWS:
             readings = timeline.describe(None, self.folds[0].fit_until)["readings"]
             raise InputError(
                 f"The {readings} training readings hold {len(training)} windows of {lookback} rows, and "
-                f"at least {FEWEST_WINDOWS} are needed. Give more rows or a shorter --lookback."
+                f"at least {MIN_WINDOWS} are needed. Give more rows or a shorter --lookback."
             )
         for stage in (*self.folds, timeline.test):
             if not len(timeline.origins(*stage, self.history, 1)):

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+# The folds of the cross-validation, each a stretch of time.
 BLOCKS = 6
-# As shares of a feature's own sum of squares.
+# As fractions of a feature's own sum of squares.
 PENALTIES = 10.0 ** np.arange(-5, 2.1)
 # Penalties are tried on this many of the steps ahead.
 PROBED_STEPS = 4
@@ -25,7 +26,7 @@ def fit_ridge(
     observed = np.isfinite(changes)
     roots = np.sqrt(weights[:, None] * observed).astype(float)
     changes = np.nan_to_num(changes)
-    # In a series only a few horizons long, a fit must gain much to be believed.
+    # In a series only a few horizons long, stronger penalties are preferred.
     scarcity = horizon / rows
     pooled_penalty, tolerance = 0.02 + 0.6 * scarcity, 0.001 + 25 * scarcity**2
 
@@ -86,7 +87,7 @@ def _choose_penalties(
 ) -> np.ndarray:
     """Each feature's penalty, by coordinate descent on the error in the held blocks.
 
-    The strongest is taken that costs no more than `tolerance`, as a share of that error.
+    The strongest is taken that costs no more than `tolerance`, as a fraction of that error.
     """
 
     def error(penalties: np.ndarray) -> float:

@@ -1,16 +1,22 @@
 """A design fitted on one stage's training rows, with the later rows that score it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from ..engine.members import Member
 from ..engine.tensors import tf
+from ..names import PERSISTENCE, RIDGE, SEASONAL_NAIVE
+from .blend import Blend, Terms
 from .changes import ChangeDesign
-from .design import Design, Lessons, Terms, padded, round_size
+from .design import Design, TrainingSet, padded, round_size
+from .intervals import calibrate
+from .model import Forecaster
 from .paper import PaperDesign
-from .plan import Plan
+from .plan import MAX_TEST, Plan
 from .timeline import Stage, Timeline
 
 ORIGINS_A_CALL = 256
@@ -21,24 +27,37 @@ class FittedStage:
     plan: Plan
     timeline: Timeline
     design: Design
-    lessons: Lessons
+    training_set: TrainingSet
     fitted_until: int
     # The rows that score it, and how many origins in them at most.
     stage: Stage
-    most_origins: int
+    max_origins: int
 
     @classmethod
-    def fit(cls, plan: Plan, timeline: Timeline, stage: Stage, most_origins: int) -> Self:
-        design, lessons = (PaperDesign if plan.paper else ChangeDesign).fit(plan, timeline, stage.fit_until)
-        return cls(plan, timeline, design, lessons, stage.fit_until, stage, most_origins)
+    def fit(cls, plan: Plan, timeline: Timeline, stage: Stage, max_origins: int) -> Self:
+        design, training_set = (PaperDesign if plan.paper else ChangeDesign).fit(
+            plan, timeline, stage.fit_until
+        )
+        return cls(plan, timeline, design, training_set, stage.fit_until, stage, max_origins)
 
-    def scored_on(self, stage: Stage, most_origins: int) -> Self:
-        """The same fit, scored on later rows."""
-        return replace(self, stage=stage, most_origins=most_origins)
+    def on_test_rows(self) -> Self:
+        """The same fit, scored on the test rows."""
+        return replace(self, stage=self.timeline.test, max_origins=self.plan.max_windows(MAX_TEST))
+
+    def model(
+        self, members: Sequence[Member], blend: Blend, errors: np.ndarray, spread: np.ndarray
+    ) -> Forecaster:
+        """With intervals calibrated on `errors`, from origins of that `spread`."""
+        layout, calibration = self.plan.series.layout, calibrate(errors, spread)
+        return Forecaster(layout, self.timeline.ids, self.design, members, blend, calibration)
+
+    @property
+    def persistence(self) -> np.ndarray:
+        return self.plan.series.values[self.origins, :1].repeat(self.plan.horizon, axis=1)
 
     @cached_property
     def origins(self) -> np.ndarray:
-        return self.timeline.origins(*self.stage, self.plan.history, self.most_origins)
+        return self.timeline.origins(*self.stage, self.plan.history, self.max_origins)
 
     @cached_property
     def truth(self) -> np.ndarray:
@@ -49,7 +68,7 @@ class FittedStage:
     def windows(self) -> tuple[Any, np.ndarray]:
         """The data and rows on which networks forecast from the origins."""
         # Of one size in every stage, so that one compiled program serves all.
-        size = round_size(min(self.most_origins, len(self.timeline.ticks)))
+        size = round_size(min(self.max_origins, len(self.timeline.ticks)))
         data, rows = self.design.windows(self._cleaned, tf.constant(np.resize(self.origins, size)))
         return data, rows.numpy()[: len(self.origins)]
 
@@ -64,12 +83,8 @@ class FittedStage:
         if self.plan.paper:
             ridge, _ = ChangeDesign.fit(self.plan, self.timeline, self.fitted_until)
             terms = self._terms(ridge, self._clean(ridge))
-        last = self.plan.series.values[self.origins, :1]
-        return {
-            "persistence": np.repeat(last, self.plan.horizon, axis=1),
-            "seasonal_naive": terms.base + terms.corrections[..., 1],
-            "ridge": terms.base,
-        }
+        seasonal_naive = terms.base + terms.seasonal_naive
+        return {PERSISTENCE: self.persistence, SEASONAL_NAIVE: seasonal_naive, RIDGE: terms.base}
 
     @cached_property
     def spikes(self) -> np.ndarray:
@@ -86,5 +101,4 @@ class FittedStage:
 
     def _terms(self, design: Design, cleaned: Any) -> Terms:
         chunks = np.array_split(self.origins, -(-len(self.origins) // ORIGINS_A_CALL))
-        parts = [design.terms(cleaned, tf.constant(chunk)) for chunk in chunks]
-        return Terms(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        return Terms.joined(design.terms(cleaned, tf.constant(chunk)) for chunk in chunks)

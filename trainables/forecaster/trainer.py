@@ -14,59 +14,53 @@ from ..engine.loop import Stack
 from ..engine.members import Member
 from ..metrics import scores
 from ..work import Outcome, Task
-from .design import Terms
-from .intervals import calibrate
-from .model import Forecaster
-from .plan import MOST_TEST, MOST_VALIDATION, Plan
+from .blend import Terms
+from .plan import MAX_TEST, MAX_VALIDATION, Plan
 from .stages import FittedStage
 from .timeline import Timeline
 
+# The most epochs whose training loss is journalled.
 CURVE_POINTS = 30
-PLACES = 10
+# Stacks grow by this many members, since each size is compiled.
+STACK_STEP = 10
 
 
 class Trainer:
     def __init__(self, plan: Plan, widest: int) -> None:
         self.plan, self._widest = plan, widest
         self.timeline = Timeline(plan.series, plan.horizon)
-        # "test" is fitted on the rows before the test rows, and "final" on all.
-        self.stage = cache(
-            lambda rows: FittedStage.fit(
-                plan, self.timeline, getattr(self.timeline, rows), plan.most(MOST_TEST)
-            )
-        )
+        self.stage = cache(self._fit)
         self._setup_seconds = 0.0
         # Each width is compiled: seven of them for the paper's long training, two for each other kind.
         self._width_step = 16 * -(-widest // (16 * (7 if plan.paper else 2)))
 
     @cached_property
     def folds(self) -> list[FittedStage]:
-        most = self.plan.most(MOST_VALIDATION) // len(self.plan.folds)
-        return [FittedStage.fit(self.plan, self.timeline, stage, most) for stage in self.plan.folds]
+        limit = self.plan.max_windows(MAX_VALIDATION) // len(self.plan.folds)
+        return [FittedStage.fit(self.plan, self.timeline, stage, limit) for stage in self.plan.folds]
 
     @cached_property
     def truth(self) -> np.ndarray:
         return np.concatenate([fold.truth for fold in self.folds])
 
     @cached_property
-    def calm_truth(self) -> np.ndarray:
+    def inlier_truth(self) -> np.ndarray:
         """Without spikes. Choices rest on this, since one spike would outweigh any real difference."""
         spikes = np.concatenate([self.timeline.ahead(fold.spikes, fold.origins) for fold in self.folds])
-        calm = np.where(spikes == 1, np.nan, self.truth)
-        return calm if np.isfinite(calm).any() else self.truth
+        inliers = np.where(spikes == 1, np.nan, self.truth)
+        return inliers if np.isfinite(inliers).any() else self.truth
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(*map(np.concatenate, zip(*(fold.terms for fold in self.folds), strict=True)))
+        return Terms.joined(fold.terms for fold in self.folds)
 
     @cached_property
     def baselines(self) -> dict[str, Any]:
         """Their scores on the validation rows."""
-        joined = {
-            name: np.concatenate([fold.baselines[name] for fold in self.folds])
+        return {
+            name: scores(self.truth, np.concatenate([fold.baselines[name] for fold in self.folds]))
             for name in self.folds[0].baselines
         }
-        return {name: scores(self.truth, forecast) for name, forecast in joined.items()}
 
     def validate(self, tasks: Sequence[Task]) -> list[Outcome]:
         if not self._setup_seconds:
@@ -111,6 +105,12 @@ class Trainer:
             outputs[places] = stack.forecast(*stage.windows)
         return outputs
 
+    def _fit(self, rows: str) -> FittedStage:
+        """For "test", on the rows before the test rows; for "final", on all."""
+        return FittedStage.fit(
+            self.plan, self.timeline, getattr(self.timeline, rows), self.plan.max_windows(MAX_TEST)
+        )
+
     def _train(
         self, stage: FittedStage, tasks: Sequence[Task], starts: Sequence[Member | None], done: Sequence[int]
     ) -> tuple[list[Member], list[np.ndarray]]:
@@ -120,15 +120,16 @@ class Trainer:
             start or design.member(task.config, np.random.default_rng(task.payload.seed))
             for task, start in zip(tasks, starts, strict=True)
         ]
-        legs = [range(before, task.payload.epochs) for task, before in zip(tasks, done, strict=True)]
+        epochs = [range(before, task.payload.epochs) for task, before in zip(tasks, done, strict=True)]
         curves = [np.zeros(0)] * len(tasks)
         for places, stack in self._stacks(stage, members, widest=len(members) > 1):
             batches = [
-                design.batches(stage.lessons, tasks[p].config, tasks[p].payload.seed, legs[p]) for p in places
+                design.batches(stage.training_set, tasks[p].config, tasks[p].payload.seed, epochs[p])
+                for p in places
             ]
-            losses = stack.train(stage.lessons.data, batches)
+            losses = stack.train(stage.training_set.data, batches)
             for place, member, own in zip(places, stack.members(), losses, strict=True):
-                members[place], curves[place] = member, own.reshape(len(legs[place]), -1).mean(axis=1)
+                members[place], curves[place] = member, own.reshape(len(epochs[place]), -1).mean(axis=1)
         return members, curves
 
     def _stacks(
@@ -137,13 +138,12 @@ class Trainer:
         """The members that one program can hold, together, with their places in `members`."""
         groups = defaultdict(list)
         for place, member in enumerate(members):
-            groups[member.network.kind, member.recipe.optimizer].append(place)
+            groups[member.network.kind, member.settings.optimizer].append(place)
         for places in groups.values():
             group = [members[place] for place in places]
             network = replace(group[0].network, units=(self._widest,)) if widest else group[0].network
             envelope = stage.design.envelope(network.widened(self._width_step, self._widest))
-            # Few sizes of stack, since each is compiled.
-            size = len(group) if len(group) == 1 else -(-len(group) // PLACES) * PLACES
+            size = len(group) if len(group) == 1 else -(-len(group) // STACK_STEP) * STACK_STEP
             yield places, Stack(group, envelope, stage.design.framing, size)
 
     def _outcome(
@@ -155,11 +155,11 @@ class Trainer:
         done: int,
         seconds: float,
     ) -> Outcome:
-        design, epochs, member = self.folds[-1].design, task.payload.epochs, members[-1]
-        forecast = self.terms.forecast(outputs, design.shares)
+        blend, epochs, member = self.folds[-1].design.default_blend, task.payload.epochs, members[-1]
+        forecast = self.terms.forecast(outputs, blend)
         if not (np.isfinite(forecast).all() and np.isfinite(curve).all()):
             return Outcome(task.id, seconds=seconds)
-        loss = float(np.nanmean((self.calm_truth - forecast) ** 2))
+        loss = float(np.nanmean((self.inlier_truth - forecast) ** 2))
         shown = np.unique(np.linspace(0, len(curve) - 1, CURVE_POINTS).round().astype(int))
         details = {
             "seed": task.payload.seed,
@@ -167,12 +167,9 @@ class Trainer:
         }
         if not self.plan.paper:
             # A count of arithmetic rather than a time, so that a search repeats.
-            share = (member.recipe.window or member.network.steps) / member.network.steps
-            details["cost"] = (epochs - done) * (0.5 + share) * (1 + member.network.units[0] / 32)
-        calibration = calibrate(self.truth - forecast, self.terms.spread)
-        model = Forecaster(
-            self.plan.series.layout, self.timeline.ids, design, [member], design.shares, calibration
-        )
+            window = (member.settings.window or member.network.steps) / member.network.steps
+            details["cost"] = (epochs - done) * (0.5 + window) * (1 + member.network.units[0] / 32)
+        model = self.folds[-1].model([member], blend, self.truth - forecast, self.terms.spread)
         header = {
             "epochs": epochs,
             "members": [member.describe() for member in members],

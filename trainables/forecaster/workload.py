@@ -5,11 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..engine.memory import ROWS_A_FORECAST, member_bytes
+from ..engine.networks import Network
+from ..names import NETWORKS
 from ..work import Outcome, Task, Workload
-from .plan import Plan
+from .plan import HEAD_UNITS, Plan
 
 if TYPE_CHECKING:
     from .trainer import Trainer
+
+# Bounds on a network's inputs, whose exact number is known only once a design is fitted.
+_EXTRA_CHANNELS, _EXTRA_CONTEXT, _CONTEXT_A_COLUMN = 18, 160, 12
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Deliver:
     """Blend the finalists on the validation rows, score that once on the test rows, and make the model."""
 
     finalists: Sequence[bytes]
-    # The artifacts of `Refit`, by their rows. With none, the first finalist is delivered as it is.
+    # The artifacts of the refits that succeeded, by their rows. The paper preset delivers its first finalist.
     refitted: dict[str, list[bytes]]
     seed: int
 
@@ -50,12 +56,11 @@ class SearchWorkload(Workload):
     @property
     def member_bytes(self) -> int:
         """A generous bound on the device memory that one member of a cohort takes."""
-        steps = self.plan.history if self.plan.paper else self.plan.rhythm.steps
-        width = self.widest + self.plan.series.values.shape[1] + 16
-        body = (4 * width + steps * 32) * max(width, 64)
-        head = (self.plan.horizon + 64) * (200 + 2 * width)
-        # Some forty values a unit for each step and row, and a dozen copies of the weights.
-        return 4 * (40 * steps * 128 * width + 12 * (body + head))
+        plan, columns = self.plan, self.plan.series.values.shape[1]
+        steps = plan.history if plan.paper else plan.seasonality.steps
+        inputs, context = columns + _EXTRA_CHANNELS, _CONTEXT_A_COLUMN * columns + _EXTRA_CONTEXT
+        network = Network(NETWORKS[0], steps, inputs, (self.widest,), plan.horizon, context, HEAD_UNITS)
+        return member_bytes(network, ROWS_A_FORECAST)
 
     @cached_property
     def _trainer(self) -> "Trainer":
@@ -68,5 +73,5 @@ class SearchWorkload(Workload):
         if isinstance(order, Deliver):
             from .delivery import deliver
 
-            return [deliver(self._trainer, tasks[0].id, order)]
+            return [deliver(self._trainer, tasks[0].id, order.finalists, order.refitted, order.seed)]
         return self._trainer.refit(tasks) if isinstance(order, Refit) else self._trainer.validate(tasks)

@@ -1,4 +1,4 @@
-"""From single runs to a table over seeds, and a ranking that knows noise from a difference."""
+"""From single runs to a table over seeds, and a ranking with significance tests."""
 
 import math
 from collections.abc import Mapping, Sequence

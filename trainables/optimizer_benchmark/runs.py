@@ -8,16 +8,16 @@ import numpy as np
 
 from ..engine.loop import Stack
 from ..engine.members import Member
-from ..forecaster.intervals import calibrate
-from ..forecaster.model import Forecaster
-from ..forecaster.plan import MOST_TEST, MOST_VALIDATION, Plan
+from ..forecaster.plan import MAX_VALIDATION, Plan
 from ..forecaster.stages import FittedStage
 from ..forecaster.timeline import Timeline
 from ..metrics import scores
+from ..names import PERSISTENCE
 from ..work import Outcome, Task
 
 # The test rows are cut into this many stretches, to see whether a difference holds throughout.
 STRETCHES = 10
+# More than the engine's default, since every epoch ends with a forecast of all validation rows.
 _ROWS_A_FORECAST = 512
 
 
@@ -25,20 +25,22 @@ class Runs:
     def __init__(self, plan: Plan, epochs: int) -> None:
         self.plan, self.epochs = plan, epochs
         self.timeline = Timeline(plan.series, plan.horizon)
-        self.validation = FittedStage.fit(plan, self.timeline, plan.folds[0], plan.most(MOST_VALIDATION))
-        self.test = self.validation.scored_on(self.timeline.test, plan.most(MOST_TEST))
-        self.design, self.lessons = self.validation.design, self.validation.lessons
+        self.validation = FittedStage.fit(
+            plan, self.timeline, plan.folds[0], plan.max_windows(MAX_VALIDATION)
+        )
+        self.test = self.validation.on_test_rows()
+        self.design, self.training_set = self.validation.design, self.validation.training_set
 
     def member(self, config: dict[str, Any]) -> Member:
         return self.design.member(config, np.random.default_rng(config["seed"]))
 
     def batches(self, config: dict[str, Any], epoch: int) -> np.ndarray:
-        return self.design.batches(self.lessons, config, config["seed"], range(epoch, epoch + 1))
+        return self.design.batches(self.training_set, config, config["seed"], range(epoch, epoch + 1))
 
     def train(self, tasks: Sequence[Task]) -> list[Outcome]:
         began, configs = time.perf_counter(), [task.config for task in tasks]
         members, size = [self.member(config) for config in configs], 1 << (len(tasks) - 1).bit_length()
-        envelope, data = self.design.envelope(members[0].network), self.lessons.data
+        envelope, data = self.design.envelope(members[0].network), self.training_set.data
         # One step of a copy, so that compiling is no part of an optimizer's time.
         Stack(members, envelope, self.design.framing, size).train(data, [self.batches(configs[0], 0)[:1]])
         stack = Stack(members, envelope, self.design.framing, size)
@@ -61,7 +63,9 @@ class Runs:
     def _forecast(self, stack: Stack, stage: FittedStage) -> np.ndarray:
         """[member, origin, step] in the target's units."""
         with np.errstate(all="ignore"):
-            return stage.terms.forecast(stack.forecast(*stage.windows, _ROWS_A_FORECAST), self.design.shares)
+            return stage.terms.forecast(
+                stack.forecast(*stage.windows, _ROWS_A_FORECAST), self.design.default_blend
+            )
 
     def _outcome(
         self,
@@ -75,9 +79,8 @@ class Runs:
         if not all(np.isfinite(part).all() for part in (curves, *forecasts)):
             return Outcome(id, seconds=seconds)
         validation, test = forecasts
-        truth, layout = self.test.truth, self.plan.series.layout
+        truth = self.test.truth
         stretches = np.array_split(np.arange(len(truth)), min(STRETCHES, len(truth)))
-        last = self.plan.series.values[self.test.origins, :1].repeat(self.plan.horizon, axis=1)
         details = {
             "training_curve": curves[0].tolist(),
             "validation_curve": curves[1].tolist(),
@@ -85,10 +88,10 @@ class Runs:
             "validation": scores(self.validation.truth, validation),
             "test": scores(truth, test),
             "test_stretches": [float(_mse(truth[rows], test[rows])) for rows in stretches],
-            "persistence": scores(truth, last),
+            PERSISTENCE: scores(truth, self.test.persistence),
         }
-        calibration = calibrate(self.validation.truth - validation, self.validation.terms.spread)
-        model = Forecaster(layout, self.timeline.ids, self.design, [member], self.design.shares, calibration)
+        errors, spread = self.validation.truth - validation, self.validation.terms.spread
+        model = self.validation.model([member], self.design.default_blend, errors, spread)
         # The last quarter of the epochs: at a high rate the very last may simply be lucky.
         loss = float(curves[1, -max(1, self.epochs // 4) :].mean())
         return Outcome(id, loss, None, seconds, details, model.to_bytes())

@@ -1,23 +1,25 @@
-"""The networks' shapes and first weights. Their arithmetic is in `layers.py`."""
+"""A network's shape and first weights.
+
+Each of `names.NETWORKS` is a module here that defines one layer: `shapes` of its weights, `output_steps`
+that reach the head, `initialise` and `apply`.
+"""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-Kind = Literal["lstm", "gru", "cnn"]
-
-GATES = {"lstm": 4, "gru": 3}
-KERNEL_STEPS = 3
-POOL_STEPS = 2
+from ...names import NETWORKS, NetworkKind
 
 
 @dataclass(frozen=True)
 class Network:
     """A stack of layers of one kind, then a dense head. Its weights are one flat vector."""
 
-    kind: Kind
+    kind: NetworkKind
     steps: int
     inputs: int
     units: tuple[int, ...]
@@ -32,22 +34,24 @@ class Network:
     # Whether it starts from another model's forecast, which follows the context.
     guided: bool = False
 
+    @property
+    def layer(self) -> ModuleType:
+        """Imported on first use: it brings TensorFlow, and the driver handles networks too."""
+        if self.kind not in NETWORKS:
+            raise ValueError(f"There is no network {self.kind!r}. Choose from {', '.join(NETWORKS)}.")
+        return import_module(f".{self.kind}", __name__)
+
+    def of_layer(self, named: dict[str, Any], depth: int) -> dict[str, Any]:
+        """One layer's entries, under the names that its module gives them."""
+        return {name: named[f"{name}{depth}"] for name in self.layer.shapes(1, 1)}
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Every width has an axis of its own, so a narrow network is a corner of a wide one."""
         shapes: dict[str, tuple[int, ...]] = {}
         below, positions = self.inputs, self.steps
-        for layer, units in enumerate(self.units):
-            if self.kind == "cnn":
-                shapes[f"kernel{layer}"] = (KERNEL_STEPS, below, units)
-                shapes[f"bias{layer}"] = (units,)
-                positions = (positions - KERNEL_STEPS + 1) // POOL_STEPS
-            else:
-                gates = GATES[self.kind]
-                shapes[f"kernel{layer}"] = (below, gates, units)
-                shapes[f"recurrent{layer}"] = (units, gates, units)
-                shapes[f"bias{layer}"] = (gates, units) if self.kind == "lstm" else (2, gates, units)
-                positions = 1
-            below = units
+        for depth, units in enumerate(self.units):
+            shapes |= {f"{name}{depth}": shape for name, shape in self.layer.shapes(below, units).items()}
+            below, positions = units, self.layer.output_steps(positions)
         head = self.hidden or self.outputs
         shapes["head"] = (positions, below, head)
         if self.context:
@@ -79,36 +83,32 @@ class Network:
         corners = [wide[name][tuple(map(slice, shape))] for name, shape in self.shapes().items()]
         return np.concatenate([corner.ravel() for corner in corners])
 
-    def widened(self, step: int, most: int | None = None) -> "Network":
+    def widened(self, step: int, limit: int | None = None) -> "Network":
         """The envelope with widths rounded up, so that few shapes need compiling."""
-        units = tuple(max(width, min(-(-width // step) * step, most or math.inf)) for width in self.units)
+        units = tuple(max(width, min(-(-width // step) * step, limit or math.inf)) for width in self.units)
         return replace(self, units=tuple(map(int, units)))
 
-    def first_weights(self, rng: np.random.Generator, *, silent: bool = False) -> np.ndarray:
-        """Keras's defaults. A `silent` network starts by putting out zero, or its guide."""
+    def first_weights(self, rng: np.random.Generator, *, zero_output: bool = False) -> np.ndarray:
+        """Keras's defaults. With `zero_output` the last layer is zero, so only a guide reaches the output."""
         weights = np.zeros(self.size, np.float32)
-        for name, part in self.split(weights).items():
-            if silent and name in (("output", "shortcut") if self.hidden else ("head", "context")):
-                continue
-            if name == "guide":
-                part[:] = 1
-            elif name.startswith("recurrent"):
-                part[:] = _orthogonal(rng, part.shape[0], part[0].size).reshape(part.shape)
-            elif "bias" not in name:
-                limit = math.sqrt(6 / self._fans(name, part.shape))
-                part[:] = rng.uniform(-limit, limit, part.shape)
-            elif self.kind == "lstm" and name.startswith("bias"):
-                part[1] = 1  # forget gate
+        named = self.split(weights)
+        for depth in range(len(self.units)):
+            self.layer.initialise(self.of_layer(named, depth), rng)
+        dense = [("head", "context"), ("output", "shortcut")][: 1 + bool(self.hidden) - zero_output]
+        for part in (named[name] for names in dense for name in names if name in named):
+            glorot(part, rng, math.prod(part.shape[:-1]) + part.shape[-1])
+        if self.guided:
+            named["guide"][:] = 1
         return weights
 
-    def _fans(self, name: str, shape: tuple[int, ...]) -> int:
-        if not name.startswith("kernel"):
-            return math.prod(shape[:-1]) + shape[-1]
-        if self.kind == "cnn":
-            return KERNEL_STEPS * (shape[1] + shape[2])
-        return shape[0] + shape[1] * shape[2]
+
+def glorot(weights: np.ndarray, rng: np.random.Generator, fans: int) -> None:
+    """Fill with Glorot-uniform values. `fans` is fan-in plus fan-out."""
+    limit = math.sqrt(6 / fans)
+    weights[:] = rng.uniform(-limit, limit, weights.shape)
 
 
-def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
-    q, r = np.linalg.qr(rng.standard_normal((columns, rows)))
-    return (q * np.sign(np.diag(r))).T
+def orthogonal(weights: np.ndarray, rng: np.random.Generator) -> None:
+    """Fill with orthonormal rows."""
+    q, r = np.linalg.qr(rng.standard_normal((weights[0].size, len(weights))))
+    weights[:] = (q * np.sign(np.diag(r))).T.reshape(weights.shape)
