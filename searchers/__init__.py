@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .training import Training
+from .core.training import Training
 
 if TYPE_CHECKING:
     from .exchange import EliteExchange

@@ -11,7 +11,7 @@ import numpy as np
 from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Normal, Quantized, Uniform
 from ray.tune.search.variant_generator import assign_value, parse_spec_vars
 
-from .space import Dimension, Space, Values
+from .core.space import Dimension, Space, Values
 
 # A normal domain has no bounds, so it is searched this many standard deviations to each side.
 NORMAL_REACH = 4
@@ -58,9 +58,7 @@ class Encoder:
     def __init__(self, template: dict[str, Any]) -> None:
         _, domains, grids = parse_spec_vars(template)
         if grids:
-            raise ValueError(
-                f"Cannot search {_name(grids[0][0])!r}: replace tune.grid_search with tune.choice."
-            )
+            raise ValueError(f"Cannot search {_name(grids[0][0])!r}: use tune.choice, not tune.grid_search.")
         self.template = template
         # Sorted, so that the order of a dict's keys changes nothing.
         self.parameters = sorted((_parameter(*entry) for entry in domains), key=lambda p: p.name)

@@ -16,8 +16,10 @@ class EliteExchange(Callback):
 
     Args:
         searcher: The searcher that the Tuner was given.
-        every: The generations' worth of candidates that finish between exchanges.
+        every: The generations' worth of trials that finish between exchanges.
         on_exchange: Called with the JSON-safe record of each exchange.
+
+    >>> callbacks = [EliteExchange(DifferentialEvolution(), every=2)]  # for tune.RunConfig
     """
 
     def __init__(

@@ -13,12 +13,12 @@ import numpy as np
 from ray.tune.result import DEFAULT_METRIC
 from ray.tune.search import Searcher
 
-from . import state
+from .core import state
+from .core.evolution import Evolution, SearchSettings
+from .core.lineage import Result, Suggestion
+from .core.screened import ScreenedEvolution
+from .core.training import Training
 from .domains import Encoder
-from .evolution import Evolution, Settings
-from .lineage import Candidate, Result
-from .screened import ScreenedEvolution
-from .training import Training
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +39,13 @@ class DifferentialEvolution(Searcher):
         strategy: "screened" trains only the offspring that a surrogate favours; "textbook" is rand/1/bin.
         population: Members of the DE population, or 0 for none.
         nadam: Members of the Nadam population, or 0 for none.
-        steps: DE candidates a member in each generation.
+        steps: DE trials a member in each generation.
         training: Set it if the trainable can continue an earlier trial. Each config then has "epochs",
             the total to reach, and "parent", the trial to continue or None.
+
+    >>> from ray import tune
+    >>> searcher = DifferentialEvolution({"x": tune.uniform(0, 1)}, metric="loss", mode="min")
+    >>> searcher.on_trial_complete("first", {"loss": searcher.suggest("first")["x"] ** 2})
     """
 
     def __init__(
@@ -62,9 +66,7 @@ class DifferentialEvolution(Searcher):
         if strategy not in STRATEGIES:
             raise ValueError(f'strategy must be "screened" or "textbook", not {strategy!r}.')
         if strategy == "textbook" and training and len(training.rungs) > 1:
-            raise ValueError(
-                'The textbook form trains all alike. Drop first_epochs or use strategy="screened".'
-            )
+            raise ValueError('The textbook form trains all alike. Drop first_epochs, or use "screened".')
         if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
             raise ValueError(f"seed must be a whole number from 0, or None, not {seed!r}.")
         self._points = list(points_to_evaluate or [])
@@ -72,7 +74,7 @@ class DifferentialEvolution(Searcher):
             raise ValueError("points_to_evaluate must be a list of configs, each a dict.")
         super().__init__(metric=metric, mode=mode)
         self._strategy = strategy
-        self._settings = Settings(population, nadam, steps, training)
+        self._settings = SearchSettings(population, nadam, steps, training)
         self._seed = int(np.random.default_rng().integers(2**53) if seed is None else seed)
         self._bound: tuple[Encoder, Evolution] | None = None
         # What arrived before the space, the metric or the mode did.
@@ -94,25 +96,24 @@ class DifferentialEvolution(Searcher):
     def suggest(self, trial_id: str) -> Any:
         """A config; None to wait for a running trial; or FINISHED once the space has run out."""
         evolution = self._ready()
-        candidate = evolution.ask(trial_id)
-        if candidate is None:
+        trial = evolution.ask(trial_id)
+        if trial is None:
             return None if evolution.pending and evolution.training else Searcher.FINISHED
-        config = self._encoder.config(candidate.values)
+        config = self._encoder.config(trial.values)
         if evolution.training:
-            config |= {"epochs": candidate.epochs, "parent": candidate.parent}
+            config |= {"epochs": trial.epochs, "parent": trial.parent}
         return config
 
     def on_trial_result(self, trial_id: str, result: dict) -> None:
         if not self._settings.training and "training_iteration" in result and self._key in result:
-            self._curves.setdefault(trial_id, {})[result["training_iteration"]] = self._loss(
-                result[self._key]
-            )
+            curve = self._curves.setdefault(trial_id, {})
+            curve[result["training_iteration"]] = self._loss(result[self._key])
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         evolution, reported = self._ready(), self._curves.pop(trial_id, {})
         # After a crash, Tune may restore trials that are newer than the searcher's saved state.
-        if candidate := evolution.pending.get(trial_id):
-            evolution.tell(trial_id, self._result(candidate, None if error else result, reported))
+        if trial := evolution.pending.get(trial_id):
+            evolution.tell(trial_id, self._result(trial, None if error else result, reported))
 
     def add_evaluated_point(
         self,
@@ -132,16 +133,16 @@ class DifferentialEvolution(Searcher):
             self._ready()
 
     def origin(self, trial_id: str) -> dict[str, Any]:
-        """Where a running candidate came from. `replay` needs it back."""
+        """Where a running trial came from. `replay` needs it back."""
         return self._ready().pending[trial_id].as_json()
 
     def replay(self, trial_id: str, config: dict, origin: dict[str, Any], result: dict | None) -> None:
-        """Take in a candidate that an earlier attempt finished, or with no result, one that failed."""
+        """Take in a trial that an earlier attempt finished, or with no result, one that failed."""
         evolution = self._ready()
-        candidate = Candidate.from_json(origin)
-        if len(candidate.values) != len(evolution.space):
+        trial = Suggestion.from_json(origin)
+        if len(trial.values) != len(evolution.space):
             raise ValueError(f"{config} comes from another search space. Use add_evaluated_point for it.")
-        evolution.replay(trial_id, candidate, self._result(candidate, result, {}))
+        evolution.replay(trial_id, trial, self._result(trial, result, {}))
 
     def continuable(self) -> set[str]:
         """The trials that may yet be named as a parent. The weights of all others can go."""
@@ -205,9 +206,7 @@ class DifferentialEvolution(Searcher):
 
     def _bind(self, encoder: Encoder) -> None:
         if self._settings.training and (taken := {"epochs", "parent"} & encoder.template.keys()):
-            raise ValueError(
-                f"With training=..., the searcher sets {min(taken)!r}. Take it out of the space."
-            )
+            raise ValueError(f"With training, the searcher sets {min(taken)!r}. Take it out of the space.")
         if self._early_state:
             self._load(encoder, self._early_state)
             return
@@ -215,20 +214,17 @@ class DifferentialEvolution(Searcher):
         for point in self._points:
             values, misfits = encoder.values(point)
             if misfits:
-                logger.warning(
-                    "%s lacks %s or leaves the space; trying %s.", point, misfits, encoder.config(values)
-                )
+                nearest = encoder.config(values)
+                logger.warning("%s lacks %s or leaves the space; trying %s.", point, misfits, nearest)
             evolution.queue.append(values)
         self._bound = encoder, evolution
 
     def _load(self, encoder: Encoder, saved: dict[str, Any]) -> None:
         if saved["space"] != encoder.signature:
-            raise ValueError(
-                "The saved search has another space. Give the same one, or use add_evaluated_point."
-            )
+            raise ValueError("The saved search has another space. Give that one, or use add_evaluated_point.")
         self._metric, self._mode, self._strategy = saved["metric"], saved["mode"], saved["strategy"]
         training = saved["settings"]["training"]
-        self._settings = Settings(**saved["settings"] | {"training": training and Training(**training)})
+        self._settings = SearchSettings(**saved["settings"] | {"training": training and Training(**training)})
         self._curves = {id: dict(curve) for id, curve in saved["curves"].items()}
         evolution = STRATEGIES[self._strategy](encoder.space, self._settings, self._seed)
         state.load(evolution, saved["evolution"])
@@ -239,9 +235,7 @@ class DifferentialEvolution(Searcher):
         encoder = self._encoder
         assert self._bound
         if not self._mode:
-            raise ValueError(
-                'There is no objective. Pass metric=... and mode="min" or "max" to the searcher.'
-            )
+            raise ValueError('There is no objective. Give the searcher metric=... and mode="min" or "max".')
         points, self._early_points = self._early_points, []
         for parameters, value, pruned, earlier in points:
             values, misfits = encoder.values(parameters)
@@ -259,7 +253,7 @@ class DifferentialEvolution(Searcher):
             return math.inf
         return -float(value) if self._mode == "max" else float(value)
 
-    def _result(self, candidate: Candidate, result: dict | None, reported: dict[int, float]) -> Result:
+    def _result(self, trial: Suggestion, result: dict | None, reported: dict[int, float]) -> Result:
         if not result:
             return Result(math.inf)
         loss, training = self._loss(result.get(self._key)), self._settings.training
@@ -267,9 +261,9 @@ class DifferentialEvolution(Searcher):
         keys = ("cost", "seconds", "time_total_s") if training and len(training.rungs) > 1 else ("cost",)
         cost = next((result[key] for key in keys if key != self._key and result.get(key) is not None), None)
         cost = float(cost) if isinstance(cost, int | float | np.number) and 0 < cost < math.inf else None
-        if candidate.epochs:
+        if trial.epochs:
             curve = [] if result.get("curve") is None else list(result["curve"])
-            epochs = range(candidate.epochs, 0, -1)
+            epochs = range(trial.epochs, 0, -1)
             return Result(loss, cost, dict(zip(epochs, map(self._loss, reversed(curve)), strict=False)))
         # Tune shows a searcher every result but the one on which a trial is stopped.
         iteration = result.get("training_iteration")

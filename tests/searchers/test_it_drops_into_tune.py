@@ -2,7 +2,7 @@ import signal
 
 import pytest
 from evotune.searchers import DifferentialEvolution, EliteExchange
-from evotune.searchers.lineage import COMPLETE
+from evotune.searchers.core.lineage import COMPLETE
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 

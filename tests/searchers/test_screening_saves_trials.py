@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from evotune.searchers import surrogate
+from evotune.searchers.core import acquisition, surrogate
 from ray import tune
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
@@ -77,6 +77,6 @@ def test_trends_carry_each_inputs_effect_into_an_unseen_corner():
 
 
 def test_expected_improvement_has_its_known_values_and_never_underflows():
-    values = surrogate.log_improvement(0.0, np.array([0.0, -2.0, 100.0, 200.0]), np.full(4, 2.0))
+    values = acquisition.log_improvement(0.0, np.array([0.0, -2.0, 100.0, 200.0]), np.full(4, 2.0))
     assert np.exp(values[:2]) == pytest.approx([2 * 0.398942, 2 * (0.841345 + 0.241971)], rel=1e-5)
     assert -np.inf < values[3] < values[2]

@@ -2,7 +2,8 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from evotune.searchers import Training, operators
+from evotune.searchers import Training
+from evotune.searchers.core import operators
 from ray import tune
 
 LINE = {"x": tune.uniform(0, 1)}

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 from evotune.searchers import Training
-from evotune.searchers.fidelity import tabulate
-from evotune.searchers.lineage import Lineage
+from evotune.searchers.core.fidelity import observe
+from evotune.searchers.core.lineage import Lineage
 from ray import tune
 
 SQUARE = {"x": tune.uniform(0, 1), "y": tune.uniform(0, 1)}
@@ -70,7 +70,7 @@ def test_stopped_trials_are_judged_at_equal_training():
         return Lineage((), np.zeros(1), losses, epochs=max(losses))
 
     went_on, stopped_ahead, stopped_behind = lineage({1: 5.0, 9: 1.0}), lineage({1: 4.0}), lineage({1: 6.0})
-    early, late, ahead, behind = tabulate([went_on, stopped_ahead, stopped_behind], [1, 9], 10).targets
+    early, late, ahead, behind = observe([went_on, stopped_ahead, stopped_behind], [1, 9], 10).targets
     assert ahead < early == pytest.approx(late)
     assert late < behind
     assert stopped_ahead.beats(went_on, 9)

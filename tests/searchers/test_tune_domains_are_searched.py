@@ -124,7 +124,7 @@ def test_a_second_space_is_refused(search):
 def test_imports_stay_light():
     program = """
 import sys
-import evotune.searchers.screened
+import evotune.searchers.core.screened
 assert "ray" not in sys.modules
 from evotune.searchers import DifferentialEvolution, EliteExchange
 assert not {"tensorflow", "sklearn", "scipy.stats", "scipy.optimize"} & set(sys.modules)

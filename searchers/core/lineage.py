@@ -1,4 +1,4 @@
-"""What the search knows of each configuration, and of each piece of work on one."""
+"""What the search knows of each configuration, and of each trial of one."""
 
 import math
 from dataclasses import asdict, dataclass, field, replace
@@ -16,18 +16,18 @@ COMPLETE = 2**53
 
 @dataclass(eq=False)
 class Lineage:
-    """One configuration, through all the candidates that trained it."""
+    """One configuration, through all the trials that trained it."""
 
     values: Values
     point: np.ndarray
     # By total epochs. Infinite where training failed or diverged.
     losses: dict[int, float] = field(default_factory=dict)
-    # How far it has come, and the candidate that took it there. A point evaluated elsewhere has no id.
+    # How far it has come, and the trial that took it there. A point evaluated elsewhere has no id.
     epochs: int = 0
     id: str | None = None
     # Of one epoch, or of the whole trial where the searcher does not set epochs.
     cost: float | None = None
-    # Whether its last leg brought no gain.
+    # Whether its last trial brought no gain.
     stalled: bool = False
 
     @property
@@ -37,22 +37,19 @@ class Lineage:
     def beats(self, other: "Lineage", limit: int) -> bool:
         """Whether it is at least as good after the most training, up to `limit`, that both have had."""
         shared = [epochs for epochs in self.losses.keys() & other.losses.keys() if epochs <= limit]
-        mine, theirs = (
-            (self.losses[max(shared)], other.losses[max(shared)]) if shared else (self.loss, other.loss)
-        )
-        return mine <= theirs
+        return self.losses[max(shared)] <= other.losses[max(shared)] if shared else self.loss <= other.loss
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """One leg of training."""
+class Suggestion:
+    """The work of one trial."""
 
     values: Values
     population: Population
     generation: int
     # The member that it challenges, where that is settled beforehand.
     slot: int | None = None
-    # The total to reach, and the candidate whose weights it continues.
+    # The total to reach, and the trial whose weights it continues.
     epochs: int | None = None
     parent: str | None = None
 
@@ -60,13 +57,13 @@ class Candidate:
         return asdict(self) | {"values": list(self.values)}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Candidate":
+    def from_json(cls, fields: dict[str, Any]) -> "Suggestion":
         return replace(cls(**fields), values=tuple(fields["values"]))
 
 
 @dataclass(frozen=True)
 class Result:
-    """How a candidate ended. Losses are minimised, and infinite for a failure."""
+    """How a trial ended. Losses are minimised, and infinite for a failure."""
 
     loss: float
     cost: float | None = None

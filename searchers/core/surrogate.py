@@ -3,19 +3,16 @@
 Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006: equations 2.25, 2.26 and 5.9.
 """
 
-import math
-
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri  # pyright: ignore[reportAttributeAccessIssue]
-from scipy.special import erfcx, log_ndtr
 
 # Normal priors, as (mean, standard deviation), on the logarithms of the kernel's parameters.
 LENGTH_PRIOR = (0.0, 1.0)
 SIGNAL_PRIOR = TREND_PRIOR = (0.0, 1.0)
 NOISE_PRIOR = (-4.0, 2.0)
-MIN_NOISE = 1e-6
+MIN_NOISE = 1e-6  # Keeps the covariance positive definite.
 # Losses this many times further from the best than the median all count as equally bad.
-DISASTER = 100
+MAX_EXCESS = 100
 
 
 def standardise(losses: np.ndarray) -> np.ndarray:
@@ -26,7 +23,7 @@ def standardise(losses: np.ndarray) -> np.ndarray:
     targets = np.ones(len(losses))
     if excess.any():
         typical = np.quantile(excess[excess > 0], 0.5)
-        warped = np.log1p(np.minimum(excess, min(float(typical) * DISASTER, 1e308)) / typical)
+        warped = np.log1p(np.minimum(excess, min(float(typical) * MAX_EXCESS, 1e308)) / typical)
         targets[:] = warped.max()
         targets[finite] = warped
     else:
@@ -91,34 +88,31 @@ def fit_kernel(
         by_feature = pull.sum(axis=0) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0)
         by_length = np.bincount(groups, by_feature * signal * 10 / 3)
         # The trends follow the length scales, but do not pull on them.
-        gradient = np.append(
-            by_length, [(slope * additive).sum(), (slope * kernel).sum(), noise * slope.trace()]
-        )
+        gradient = np.r_[by_length, (slope * additive).sum(), (slope * kernel).sum(), noise * slope.trace()]
         direction = np.sign(gradient - (parameters - mean) / spread**2)
         stride *= np.where(direction * previous < 0, 0.5, 1.2)
-        parameters = np.clip(
-            parameters + np.minimum(stride, 1) * direction, mean - 5 * spread, mean + 5 * spread
-        )
+        moved = parameters + np.minimum(stride, 1) * direction
+        parameters = np.clip(moved, mean - 5 * spread, mean + 5 * spread)
         previous = direction
     return parameters.tolist()
 
 
 class Surrogate:
-    """Predicts targets. A running trial is believed to end as predicted, so its surroundings lose appeal."""
+    """Predicts targets. A pending trial is taken to end as predicted, so its surroundings lose appeal."""
 
     def __init__(
         self,
         features: np.ndarray,
         groups: np.ndarray,
         targets: np.ndarray,
-        running: np.ndarray,
+        pending: np.ndarray,
         fit: list[float],
         trending: bool,
     ) -> None:
         self._trending = trending
         self._scale = np.exp(-np.array(fit)[groups])
         self._trend, self._signal, noise = np.exp(fit[-3:])
-        known = np.vstack([features, running])
+        known = np.vstack([features, pending])
         self._known, self._known_trends = known * self._scale, _trends(known, self._scale, trending)
         kernel, _ = self._prior(known)
         count = len(targets)
@@ -143,10 +137,3 @@ class Surrogate:
         covariance = self._signal * _correlation(*_matern(features * self._scale, self._known))
         covariance += self._trend * (trends @ self._known_trends.T)
         return covariance, self._signal + self._trend * (trends * trends).sum(axis=1)
-
-
-def log_improvement(mark: float, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """The logarithm of the expected improvement on `mark`."""
-    z = np.clip((mark - mean) / spread, -1e4, 30)
-    # z Φ(z) + φ(z), with Φ taken out so that the far tail does not underflow.
-    return np.log(spread) + log_ndtr(z) + np.log(z + math.sqrt(2 / math.pi) / erfcx(-z / math.sqrt(2)))

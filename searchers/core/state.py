@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .evolution import Evolution, Progress
-from .lineage import Candidate, Lineage
+from .lineage import Lineage, Suggestion
 
 
 def dump(evolution: Evolution) -> dict[str, Any]:
@@ -14,7 +14,7 @@ def dump(evolution: Evolution) -> dict[str, Any]:
             [x.values, list(x.losses.items()), x.epochs, x.id, x.cost, x.stalled]
             for x in evolution.lineages.values()
         ],
-        "pending": {id: candidate.as_json() for id, candidate in evolution.pending.items()},
+        "pending": {id: trial.as_json() for id, trial in evolution.pending.items()},
         "members": {name: [x and x.values for x in members] for name, members in evolution.members.items()},
         "queue": list(evolution.queue),
         "waiting": [x.values for x in evolution.waiting],
@@ -28,7 +28,7 @@ def load(evolution: Evolution, state: dict[str, Any]) -> None:
     for listed, losses, *rest in state["lineages"]:
         values = tuple(listed)
         evolution.lineages[values] = Lineage(values, evolution.space.point(values), dict(losses), *rest)
-    evolution.pending = {id: Candidate.from_json(fields) for id, fields in state["pending"].items()}
+    evolution.pending = {id: Suggestion.from_json(fields) for id, fields in state["pending"].items()}
     for name, members in state["members"].items():
         evolution.members[name] = [None if x is None else evolution.lineages[tuple(x)] for x in members]
     evolution.queue = [tuple(values) for values in state["queue"]]

@@ -14,6 +14,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 Values = tuple[float, ...]
+# The height of a one-hot feature. Two options then lie as far apart as half of a range.
+OPTION_SCALE = 0.35
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class Space:
         columns = [points[:, ~self.unordered]]
         for i in self._labelled:
             size = int(self.dimensions[i].size)
-            columns.append(0.35 * ((points[:, i, None] * size).astype(int) == np.arange(size)))
+            columns.append(OPTION_SCALE * ((points[:, i, None] * size).astype(int) == np.arange(size)))
         return np.hstack(columns)
 
     def grid(self) -> Iterator[Values]:

@@ -9,23 +9,24 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from . import operators
+from .acquisition import cost_slopes, log_improvement
 from .evolution import Evolution
-from .fidelity import leads, tabulate
-from .lineage import Candidate, Lineage, Result
-from .surrogate import Surrogate, fit_kernel, log_improvement
+from .fidelity import leads, observe
+from .lineage import Lineage, Result, Suggestion
+from .surrogate import Surrogate, fit_kernel
 
-STARTS = 8
-BROOD = 128
-INNER_POPULATION = 48
-INNER_GENERATIONS = 6
-RESET = 0.05
+# Latin-hypercube points before the surrogate is used, and offspring that it scores for each trial.
+STARTS, OFFSPRING = 8, 128
+# The size and length of the evolution that then runs on the surrogate alone.
+INNER_POPULATION, INNER_GENERATIONS = 48, 6
+# The chance that an offspring's coordinate is drawn anew, so that lost values can come back.
+RESET_RATE = 0.05
 # The surrogate's cost is cubic, so it reads at most this many results.
-MEMORY = 200
+MAX_OBSERVATIONS = 200
 # Expected improvement is divided by the predicted cost to this power.
 COST_POWER = 0.5
 # At each rung only this many may still go on: the best, and the newest few.
-WAITING = 8
-NEWEST = 2
+MAX_PAUSED, NEWEST = 8, 2
 # However the surrogate judges them, one goes on for this many that stay at a rung.
 PATIENCE = 6
 
@@ -40,7 +41,7 @@ def _thread_pools() -> ThreadpoolController:
 class ScreenedEvolution(Evolution):
     """An offspring challenges the worst member, so the DE population is the best that DE has found."""
 
-    def ask(self, id: str) -> Candidate | None:
+    def ask(self, id: str) -> Suggestion | None:
         # Threads only slow matrices this small, and would compete with the trials.
         with _thread_pools().limit(limits=1, user_api="blas"):
             return super().ask(id)
@@ -53,11 +54,11 @@ class ScreenedEvolution(Evolution):
         if lineage.epochs < self.base and self._next_total(lineage):
             self.waiting.append(lineage)
             peers = [other for other in self.waiting if other.epochs == lineage.epochs]
-            if len(peers) > WAITING:
+            if len(peers) > MAX_PAUSED:
                 # The newest stay a while, as the surrogate may see more in them than their loss shows.
                 self.waiting.remove(max(peers[:-NEWEST], key=lambda other: other.loss))
 
-    def _de_work(self, rng: np.random.Generator) -> Candidate | None:
+    def _de_work(self, rng: np.random.Generator) -> Suggestion | None:
         if not self.settings.population:
             return None
         busy = self._busy()
@@ -66,14 +67,14 @@ class ScreenedEvolution(Evolution):
             return self._continuation(overdue, "de", None)
         if not (score := self._score(rng)):
             return self._fresh(rng, self._starts(rng), "de", None) or self._last_promotion()
-        archive = self._finished()[-MEMORY:]
+        archive = self._finished()[-MAX_OBSERVATIONS:]
         members = sorted((m for m in self.members["de"] if m), key=lambda m: self._standing(m, "de"))
         parents, donors = _points(members or archive), _points(archive)
-        brood = self._breed(rng, parents[rng.integers(len(parents), size=BROOD)], parents, donors)
-        points = self.space.snap(np.vstack([brood, rng.random(brood.shape)]))
+        offspring = self._breed(rng, parents[rng.integers(len(parents), size=OFFSPRING)], parents, donors)
+        points = self.space.snap(np.vstack([offspring, rng.random(offspring.shape)]))
         newcomer = self._fresh(rng, self._refine(rng, points, score), "de", None)
         if newcomer and paused:
-            # A paused candidate goes on only if no new one promises more.
+            # A paused trial goes on only if no new one promises more.
             scores = score(np.vstack([_points(paused), self.space.point(newcomer.values)]))
             if (best := scores.argmax()) < len(paused):
                 return self._continuation(paused[best], "de", None)
@@ -87,7 +88,7 @@ class ScreenedEvolution(Evolution):
         elites = (member for member in idle if member and member.epochs >= self.base)
         return super()._nadam_is_due() or any(map(self._deserves_more, elites))
 
-    def _nadam_work(self, rng: np.random.Generator) -> Candidate | None:
+    def _nadam_work(self, rng: np.random.Generator) -> Suggestion | None:
         if not (idle := self._idle_slots()):
             return None
         members = self.members["nadam"]
@@ -101,9 +102,9 @@ class ScreenedEvolution(Evolution):
         if vacant or not score:
             points = self._starts(rng)
             if score:
-                points = self._refine(rng, self.space.snap(rng.random((BROOD, len(self.space)))), score)
+                points = self._refine(rng, self.space.snap(rng.random((OFFSPRING, len(self.space)))), score)
             return self._fresh(rng, points, "nadam", (vacant or idle)[0])
-        slots = rng.choice(list(living), 2 * BROOD)
+        slots = rng.choice(list(living), 2 * OFFSPRING)
         centres = np.array([living[slot].point for slot in slots])
         spread = rng.uniform(0.02, 0.25, (len(slots), 1))
         points = self.space.snap(operators.small_steps(rng, centres, spread, self.space.unordered))
@@ -129,7 +130,7 @@ class ScreenedEvolution(Evolution):
         base = np.where(unordered, np.where(rng.random(base.shape) < weight, best, targets), base)
         plus, minus = (pool[rng.integers(len(pool), size=count)] for pool in (ranked, archive))
         points = operators.offspring(rng, targets, base, plus, minus, weight, rate, unordered)
-        return np.where(rng.random(points.shape) < RESET, rng.random(points.shape), points)
+        return np.where(rng.random(points.shape) < RESET_RATE, rng.random(points.shape), points)
 
     def _refine(self, rng: np.random.Generator, points: np.ndarray, score: Score) -> np.ndarray:
         """Evolve the most promising points on the surrogate alone. Returns all that it saw, best first."""
@@ -138,8 +139,8 @@ class ScreenedEvolution(Evolution):
             # Equal scores are copies of one configuration.
             distinct = np.unique(-scores, return_index=True)[1]
             ranked = points[distinct[:INNER_POPULATION]]
-            brood = self.space.snap(self._breed(rng, ranked, ranked, ranked))
-            points, scores = np.vstack([points, brood]), np.append(scores, score(brood))
+            offspring = self.space.snap(self._breed(rng, ranked, ranked, ranked))
+            points, scores = np.vstack([points, offspring]), np.append(scores, score(offspring))
         return points[np.unique(-scores, return_index=True)[1]]
 
     def _score(self, rng: np.random.Generator) -> Score | None:
@@ -151,53 +152,57 @@ class ScreenedEvolution(Evolution):
             return None
         space, known = self.space, self._remembered(rng, finished)
         stops = {lineage.epochs for lineage in known if lineage.loss < math.inf}
-        table = tabulate(known, self.training.rungs if self.training else sorted(stops), MEMORY)
+        observed = observe(known, self.training.rungs if self.training else sorted(stops), MAX_OBSERVATIONS)
 
-        def inputs(points: np.ndarray, maturity: float | np.ndarray = table.full) -> np.ndarray:
-            return np.column_stack([space.features(points), np.broadcast_to(maturity, len(points))])
+        def inputs(points: np.ndarray, fidelity: float | np.ndarray = observed.full) -> np.ndarray:
+            return np.column_stack([space.features(points), np.broadcast_to(fidelity, len(points))])
 
-        features = inputs(table.points, table.maturity)
+        features = inputs(observed.points, observed.fidelity)
         groups = np.append(space.feature_groups, space.feature_groups[-1] + 1)
         # A trend seen after little training would be trusted after much, and slow starters never found.
-        trending = table.full == 0
+        trending = observed.full == 0
         if not self.fit or self.progress.asked % (1 + len(features) // 25) == 0:
-            self.fit = fit_kernel(features, groups, table.targets, self.fit, 6 if self.fit else 12, trending)
-        running = [self.lineages[candidate.values].point for candidate in self.pending.values()][-MEMORY:]
-        believed = inputs(np.reshape(running, (-1, len(space))))
-        surrogate = Surrogate(features, groups, table.targets, believed, self.fit, trending)
-        furthest = inputs(table.points[table.maturity == table.maturity.max()])
-        # Noise makes the best observation a lucky one, so the mark to beat is the best prediction.
-        mark = surrogate.predict(np.vstack([furthest, believed]))[0].min()
-        slopes = _cost_slopes(inputs(_points(known)), np.array([x.cost or math.nan for x in known]))
+            self.fit = fit_kernel(
+                features, groups, observed.targets, self.fit, 6 if self.fit else 12, trending
+            )
+        running = [self.lineages[trial.values].point for trial in self.pending.values()][-MAX_OBSERVATIONS:]
+        pending = inputs(np.reshape(running, (-1, len(space))))
+        surrogate = Surrogate(features, groups, observed.targets, pending, self.fit, trending)
+        furthest = inputs(observed.points[observed.fidelity == observed.fidelity.max()])
+        # Noise makes the best observation a lucky one, so the incumbent is the best prediction.
+        incumbent = surrogate.predict(np.vstack([furthest, pending]))[0].min()
+        slopes = cost_slopes(inputs(_points(known)), np.array([x.cost or math.nan for x in known]))
 
         def score(points: np.ndarray) -> np.ndarray:
             features = inputs(points)
-            return log_improvement(mark, *surrogate.predict(features)) - COST_POWER * (features @ slopes)
+            return log_improvement(incumbent, *surrogate.predict(features)) - COST_POWER * (features @ slopes)
 
         return score
 
     def _remembered(self, rng: np.random.Generator, finished: list[Lineage]) -> list[Lineage]:
         """The best, the latest and a sample of the rest, shuffled so that any part is a fair one."""
-        if len(finished) <= MEMORY // 2:
+        if len(finished) <= MAX_OBSERVATIONS // 2:
             return finished
         priority = rng.random(len(finished))
-        best = sorted(range(len(finished)), key=lambda i: self._standing(finished[i], "de"))[: MEMORY // 3]
+        best = sorted(range(len(finished)), key=lambda i: self._standing(finished[i], "de"))[
+            : MAX_OBSERVATIONS // 3
+        ]
         priority[best] -= 1
-        priority[-MEMORY // 5 :] -= 1
+        priority[-MAX_OBSERVATIONS // 5 :] -= 1
         priority[best[0]] = -3
-        return [finished[i] for i in np.argsort(priority)[:MEMORY]]
+        return [finished[i] for i in np.argsort(priority)[:MAX_OBSERVATIONS]]
 
     def _overdue(self, paused: list[Lineage]) -> Lineage | None:
         """The best at a rung that too few have left, whatever the surrogate expects of it."""
         reached = Counter(lineage.epochs for lineage in self._finished()) if paused else Counter()
         for rung in sorted({lineage.epochs for lineage in paused}, reverse=True):
             left = sum(count for epochs, count in reached.items() if epochs > rung)
-            left += sum((candidate.epochs or 0) > rung for candidate in self.pending.values())
+            left += sum((trial.epochs or 0) > rung for trial in self.pending.values())
             if reached[rung] >= PATIENCE * (left + 1):
                 return min((x for x in paused if x.epochs == rung), key=lambda lineage: lineage.loss)
         return None
 
-    def _last_promotion(self) -> Candidate | None:
+    def _last_promotion(self) -> Suggestion | None:
         """In a space that has run out, the best still trains to the end."""
         best = min(self._finished(), key=lambda lineage: self._standing(lineage, "de"), default=None)
         if best and not self.pending and best.epochs < self.base and self._next_total(best):
@@ -213,14 +218,3 @@ class ScreenedEvolution(Evolution):
 
 def _points(lineages: list[Lineage]) -> np.ndarray:
     return np.array([lineage.point for lineage in lineages])
-
-
-def _cost_slopes(features: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Ridge regression of the log cost. All zero where no costs are known."""
-    known = np.isfinite(costs)
-    if not known.any():
-        return np.zeros(features.shape[1])
-    centred = features[known] - features[known].mean(axis=0)
-    return np.linalg.solve(
-        centred.T @ centred + 0.3 * np.eye(centred.shape[1]), centred.T @ np.log(costs[known])
-    )

@@ -1,4 +1,4 @@
-"""Results after different amounts of training, as one table for the surrogate.
+"""Results after different amounts of training, as one set of observations for the surrogate.
 
 Training is one more input of the surrogate, which so learns how much an early loss says of the last.
 """
@@ -16,16 +16,16 @@ from .training import REDUCTION
 
 
 @dataclass(frozen=True)
-class Table:
+class Observations:
     points: np.ndarray
     # From 0 at the least training that was judged; `full` is that of a whole training.
-    maturity: np.ndarray
+    fidelity: np.ndarray
     full: float
     # Standardised losses, less the gain that training brings to all alike.
     targets: np.ndarray
 
 
-def tabulate(lineages: Sequence[Lineage], rungs: Sequence[int], limit: int) -> Table:
+def observe(lineages: Sequence[Lineage], rungs: Sequence[int], limit: int) -> Observations:
     """At most `limit` rows: each lineage at the last rung that it reached, and at the one before.
 
     A failure counts as the worst result of a whole training.
@@ -49,8 +49,10 @@ def tabulate(lineages: Sequence[Lineage], rungs: Sequence[int], limit: int) -> T
     steps = np.diff(targets)
     targets -= np.cumsum([steps[first].mean() if first else 0 for first in pairs])[levels]
     # Curves flatten, so late epochs lie closer together than early ones.
-    maturity = (1 - np.sqrt(rungs[0] / np.array(rungs))) / 2
-    return Table(points, maturity[levels], maturity[-1], (targets - targets.mean()) / (targets.std() or 1.0))
+    fidelity = (1 - np.sqrt(rungs[0] / np.array(rungs))) / 2
+    return Observations(
+        points, fidelity[levels], fidelity[-1], (targets - targets.mean()) / (targets.std() or 1.0)
+    )
 
 
 def leads(lineage: Lineage, others: Sequence[Lineage], epochs: int) -> bool:

@@ -6,25 +6,24 @@ a few Nadam members refine, and their elites change sides from time to time.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from . import operators
-from .lineage import COMPLETE, Candidate, Lineage, Population, Result
+from .lineage import COMPLETE, Lineage, Population, Result, Suggestion
 from .space import Space, Values
 from .training import Training
 
-WEIGHT = 0.5
-CROSSOVER = 0.7
-STEP = 0.1
+# The textbook form's F and CR, and the standard deviation of a Nadam member's step in the unit cube.
+WEIGHT, CROSSOVER, STEP = 0.5, 0.7, 0.1
 # Draws that may hit known configurations before a wider source is tried.
-TRIES = 32
+MAX_DRAWS = 32
 
 
 @dataclass(frozen=True)
-class Settings:
+class SearchSettings:
     population: int = 15
     nadam: int = 5
     steps: int = 1
@@ -34,9 +33,7 @@ class Settings:
         if not all(isinstance(n, int) and n >= 0 for n in (self.population, self.nadam, self.steps)):
             raise ValueError("population, nadam and steps must be whole numbers, and not negative.")
         if 0 < self.population < 4:
-            raise ValueError(
-                "A mutation needs four members. Set population to at least 4, or to 0 for no DE."
-            )
+            raise ValueError("A mutation needs four members. Set population to 4 or more, or to 0 for no DE.")
         if not self.steps or not self.generation_size:
             raise ValueError("A generation would be empty. Set steps, and population or nadam, above 0.")
 
@@ -54,7 +51,7 @@ class Progress:
     replayed: int = 0
     finished: int = 0
     generation: int = 1
-    # Candidates of this generation so far.
+    # Trials of this generation so far.
     given: dict[str, int] = field(default_factory=lambda: {"de": 0, "nadam": 0})
     # The member of each population whose turn comes next.
     turn: dict[str, int] = field(default_factory=lambda: {"de": 0, "nadam": 0})
@@ -64,14 +61,14 @@ class Progress:
 class Evolution:
     """The textbook form: DE/rand/1/bin, with each member challenged in turn."""
 
-    def __init__(self, space: Space, settings: Settings, seed: int) -> None:
+    def __init__(self, space: Space, settings: SearchSettings, seed: int) -> None:
         self.space = space
         self.settings = settings
         self.training = settings.training
         self.base = self.training.epochs if self.training else COMPLETE
         self.progress = Progress(seed)
         self.lineages: dict[Values, Lineage] = {}
-        self.pending: dict[str, Candidate] = {}
+        self.pending: dict[str, Suggestion] = {}
         self.members: dict[Population, list[Lineage | None]] = {
             "de": [None] * settings.population,
             "nadam": [None] * settings.nadam,
@@ -82,35 +79,35 @@ class Evolution:
         self.waiting: list[Lineage] = []
         self.fit: list[float] = []
 
-    def ask(self, id: str) -> Candidate | None:
-        """The next piece of work. None if there is none, at least until a pending candidate ends."""
+    def ask(self, id: str) -> Suggestion | None:
+        """The next piece of work. None if there is none, at least until a pending trial ends."""
         progress = self.progress
         rng = np.random.default_rng([progress.seed, progress.replayed, progress.asked + 1])
         self.queue = [values for values in self.queue if values not in self.lineages]
         if self._nadam_is_due():
-            candidate = self._nadam_work(rng) or self._de_work(rng)
+            trial = self._nadam_work(rng) or self._de_work(rng)
         else:
-            candidate = self._de_work(rng) or self._nadam_work(rng)
-        if candidate:
+            trial = self._de_work(rng) or self._nadam_work(rng)
+        if trial:
             progress.asked += 1
-            self._start(id, candidate)
-        return candidate
+            self._start(id, trial)
+        return trial
 
     def tell(self, id: str, result: Result) -> None:
-        """Record a candidate's end, and let it challenge a member of its population."""
-        candidate = self.pending.pop(id)
+        """Record a trial's end, and let it challenge a member of its population."""
+        trial = self.pending.pop(id)
         self.progress.finished += 1
-        lineage = self.lineages[candidate.values]
-        self._record(lineage, candidate.epochs or result.stopped or COMPLETE, result)
+        lineage = self.lineages[trial.values]
+        self._record(lineage, trial.epochs or result.stopped or COMPLETE, result)
         lineage.id = id
         # A Nadam member that trained on already has its place, unless an exchange has just taken it.
-        if not (candidate.population == "nadam" and candidate.parent):
-            self._select(lineage, candidate.population, candidate.slot)
+        if not (trial.population == "nadam" and trial.parent):
+            self._select(lineage, trial.population, trial.slot)
 
-    def replay(self, id: str, candidate: Candidate, result: Result) -> None:
-        """Take in a candidate that an earlier attempt finished."""
+    def replay(self, id: str, trial: Suggestion, result: Result) -> None:
+        """Take in a trial that an earlier attempt finished."""
         self.progress.replayed += 1
-        self._start(id, candidate)
+        self._start(id, trial)
         self.tell(id, result)
 
     def add(self, values: Values, result: Result) -> None:
@@ -138,26 +135,26 @@ class Evolution:
         self.progress.exchanges.append(record)
 
     def continuable(self) -> set[str]:
-        """The candidates whose weights may yet be asked for."""
+        """The trials whose weights may yet be asked for."""
         if not self.training:
             return set()
         # DE members go on only after moving to Nadam.
         members = [m for ms in self.members.values() for m in ms if m] if self.settings.nadam else []
         held = {lineage.id for lineage in members + self.waiting if self._next_total(lineage)}
-        return {id for id in held | {candidate.parent for candidate in self.pending.values()} if id}
+        return {id for id in held | {trial.parent for trial in self.pending.values()} if id}
 
-    def _start(self, id: str, candidate: Candidate) -> None:
+    def _start(self, id: str, trial: Suggestion) -> None:
         progress = self.progress
-        self.pending[id] = candidate
-        self._lineage(candidate.values)
-        if candidate.generation > progress.generation:
-            progress.generation, progress.given = candidate.generation, {"de": 0, "nadam": 0}
-        if candidate.generation == progress.generation:
-            progress.given[candidate.population] += 1
+        self.pending[id] = trial
+        self._lineage(trial.values)
+        if trial.generation > progress.generation:
+            progress.generation, progress.given = trial.generation, {"de": 0, "nadam": 0}
+        if trial.generation == progress.generation:
+            progress.given[trial.population] += 1
         if sum(progress.given.values()) >= self.settings.generation_size:
             progress.generation, progress.given = progress.generation + 1, {"de": 0, "nadam": 0}
-        if candidate.slot is not None:
-            progress.turn[candidate.population] = candidate.slot + 1
+        if trial.slot is not None:
+            progress.turn[trial.population] = trial.slot + 1
 
     def _lineage(self, values: Values) -> Lineage:
         if values not in self.lineages:
@@ -179,7 +176,7 @@ class Evolution:
             or (self.progress.generation == 1 and not self.queue)
         )
 
-    def _de_work(self, rng: np.random.Generator) -> Candidate | None:
+    def _de_work(self, rng: np.random.Generator) -> Suggestion | None:
         if not self.settings.population:
             return None
         members = self.members["de"]
@@ -188,12 +185,12 @@ class Evolution:
         donors = np.array([member.point for member in members if member and member is not target])
         if target is None or len(donors) < 3:
             return self._fresh(rng, self._starts(rng), "de", slot)
-        base, plus, minus = donors[rng.random((len(donors), TRIES)).argsort(axis=0)[:3]]
-        targets = np.tile(target.point, (TRIES, 1))
+        base, plus, minus = donors[rng.random((len(donors), MAX_DRAWS)).argsort(axis=0)[:3]]
+        targets = np.tile(target.point, (MAX_DRAWS, 1))
         points = operators.offspring(rng, targets, base, plus, minus, WEIGHT, CROSSOVER, self.space.unordered)
         return self._fresh(rng, points, "de", slot)
 
-    def _nadam_work(self, rng: np.random.Generator) -> Candidate | None:
+    def _nadam_work(self, rng: np.random.Generator) -> Suggestion | None:
         if not (idle := self._idle_slots()):
             return None
         slot = idle[0]
@@ -202,13 +199,13 @@ class Evolution:
             return self._fresh(rng, self._starts(rng), "nadam", slot)
         if self._next_total(member) and not self.queue:
             return self._continuation(member, "nadam", slot)
-        points = operators.small_steps(rng, np.tile(member.point, (TRIES, 1)), STEP, self.space.unordered)
+        points = operators.small_steps(rng, np.tile(member.point, (MAX_DRAWS, 1)), STEP, self.space.unordered)
         return self._fresh(rng, points, "nadam", slot)
 
     def _idle_slots(self) -> list[int]:
         """The Nadam members with no work running, in the order of their turns."""
         members, busy = self.members["nadam"], self._busy()
-        taken = {candidate.slot for candidate in self.pending.values() if candidate.population == "nadam"}
+        taken = {trial.slot for trial in self.pending.values() if trial.population == "nadam"}
         slots = [(self.progress.turn["nadam"] + i) % len(members) for i in range(len(members))]
         if not self.training and not self.settings.population:
             # Steps need no weights, so one member can take several at once.
@@ -216,20 +213,20 @@ class Evolution:
         return [slot for slot in slots if slot not in taken and members[slot] not in busy]
 
     def _busy(self) -> set[Lineage]:
-        return {self.lineages[candidate.values] for candidate in self.pending.values()}
+        return {self.lineages[trial.values] for trial in self.pending.values()}
 
     def _starts(self, rng: np.random.Generator) -> np.ndarray:
         return rng.random((1, len(self.space)))
 
     def _fresh(
         self, rng: np.random.Generator, points: np.ndarray, population: Population, slot: int | None
-    ) -> Candidate | None:
-        """A candidate for the first configuration that is new. None if the space has run out."""
+    ) -> Suggestion | None:
+        """A trial for the first configuration that is new. None if the space has run out."""
 
         def sources() -> Iterator[Values]:
             yield from self.queue
             yield from self.space.values(points)
-            yield from self.space.values(rng.random((TRIES, len(self.space))))
+            yield from self.space.values(rng.random((MAX_DRAWS, len(self.space))))
             if self.space.size < math.inf:
                 yield from self.space.grid()
 
@@ -239,17 +236,17 @@ class Evolution:
         if values is None:
             return None
         epochs = self.training.rungs[0] if self.training else None
-        return Candidate(values, population, self.progress.generation, slot, epochs)
+        return Suggestion(values, population, self.progress.generation, slot, epochs)
 
     def _next_total(self, lineage: Lineage) -> int | None:
-        """Where its next leg would end. None if it cannot go on."""
+        """Where its next trial would end. None if it cannot go on."""
         if self.training and lineage.id and lineage.loss < math.inf:
             return self.training.after(lineage.epochs)
         return None
 
-    def _continuation(self, lineage: Lineage, population: Population, slot: int | None) -> Candidate:
-        candidate = Candidate(lineage.values, population, self.progress.generation, slot)
-        return replace(candidate, epochs=self._next_total(lineage), parent=lineage.id)
+    def _continuation(self, lineage: Lineage, population: Population, slot: int | None) -> Suggestion:
+        epochs = self._next_total(lineage)
+        return Suggestion(lineage.values, population, self.progress.generation, slot, epochs, lineage.id)
 
     def _select(self, lineage: Lineage, population: Population, slot: int | None) -> None:
         members = self.members[population]
@@ -292,8 +289,5 @@ class Evolution:
     def _describe(self, lineage: Lineage, population: Population) -> dict[str, Any]:
         loss = self._standing(lineage, population)[1]
         epochs = min(lineage.epochs, self.base) if population == "de" else lineage.epochs
-        return {
-            "id": lineage.id,
-            "loss": loss if loss < math.inf else None,
-            "epochs": self.training and epochs,
-        }
+        loss = loss if loss < math.inf else None
+        return {"id": lineage.id, "loss": loss, "epochs": self.training and epochs}
