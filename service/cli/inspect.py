@@ -20,7 +20,8 @@ def inspect(
     /,
     *,
     options: Annotated[
-        ReadOptions | None, Parameter(name="*", name_transform=_option_name, negative=())
+        ReadOptions | None,
+        Parameter(name="*", name_transform=_option_name, negative=(), consume_multiple=True),
     ] = None,
     json: Annotated[bool, Parameter(negative=())] = False,
 ) -> None:

@@ -101,6 +101,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         metavar=_flag(name) if name in _POSITIONAL else "VALUE",
         negative=None if shape is bool and field.default else (),
         json_list=False,
+        consume_multiple=shape is list,
     )
     typed = {list: list[str], bool: bool}.get(shape, str)
     kind = inspect.Parameter.POSITIONAL_ONLY if name in _POSITIONAL else inspect.Parameter.KEYWORD_ONLY
