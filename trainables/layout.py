@@ -1,9 +1,12 @@
 """What the reader decided about a file. A run stores it, so that new files are read the same way."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -55,6 +58,8 @@ class Step(BaseModel):
     unit: Literal["microsecond", "weekday", "month"] = "microsecond"
     month_end: bool = False
     weekmask: str = "1111100"
+    # Each month is marked by its first or last working day.
+    business: bool = False
 
     @property
     def length(self) -> int:
@@ -69,7 +74,8 @@ class Step(BaseModel):
         if self.unit == "month":
             months = ticks.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
             edge = months + self.month_end
-            return edge * LONG_MONTH + ticks - month_starts(edge)
+            within = ticks % DAY - DAY * self.month_end if self.business else ticks - month_starts(edge)
+            return edge * LONG_MONTH + within
         if self.unit == "weekday":
             days = (ticks // DAY).view("datetime64[D]")
             following = np.busday_offset(days, 0, roll="forward", weekmask=self.weekmask)
@@ -83,8 +89,14 @@ class Step(BaseModel):
             months, within = np.divmod(even, LONG_MONTH)
             start, stop = month_starts(months), month_starts(months + 1)
             if self.month_end:
-                return np.maximum(stop - LONG_MONTH + within, start + within % DAY)
-            return np.minimum(start + within, stop - DAY + within % DAY)
+                ticks = np.maximum(stop - LONG_MONTH + within, start + within % DAY)
+            else:
+                ticks = np.minimum(start + within, stop - DAY + within % DAY)
+            if not self.business:
+                return ticks
+            roll = "backward" if self.month_end else "forward"
+            days = np.busday_offset((ticks // DAY).view("datetime64[D]"), 0, roll=roll)
+            return days.view(np.int64) * DAY + ticks % DAY
         if self.unit == "weekday":
             days = np.busday_offset(_EPOCH, even // DAY, roll="forward", weekmask=self.weekmask)
             return days.view(np.int64) * DAY + even % DAY
@@ -109,9 +121,16 @@ class Parsing(BaseModel):
     date_order: DateOrder | None = None
     # Minutes east of UTC of the grid's clock, if the times state an offset.
     utc_offset: int | None = None
+    # The data's own zone: a name such as Europe/Berlin, or its last offset, such as +01:00.
+    zone: str | None = None
+    # The grid follows the zone's clock across daylight saving, as readings at local midnight do.
+    wall_clock: bool = False
     # By column.
     decimals: dict[str, DecimalMark] = {}
     codes: dict[str, tuple[float, ...]] = {}
+    # Of each known column of text. The series has a column of 0 and 1 for each, called `column=category`.
+    # An empty category has no column: it says that an empty cell means 'none of them', not 'missing'.
+    categories: dict[str, tuple[str, ...]] = {}
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
     average_repeats: bool = False
@@ -137,6 +156,13 @@ class Layout(BaseModel):
         return (self.target, *self.features, *self.known)
 
     @property
+    def known_in_file(self) -> tuple[str, ...]:
+        """`known` as a file names it: `holiday`, where the series has `holiday=public` and others."""
+        categories = self.parsing.categories
+        source = {f"{name}={each}": name for name in categories for each in categories[name]}
+        return tuple(dict.fromkeys(source.get(name, name) for name in self.known))
+
+    @property
     def step_seconds(self) -> float | None:
         """The nominal step (a month is a twelfth of a year, a weekday is a day); None without time."""
         return self.step.seconds if self.step else None
@@ -148,3 +174,21 @@ class Layout(BaseModel):
             return int(last) + ahead
         even = self.step.to_even(np.array([last], dtype="datetime64[us]").view(np.int64))
         return self.step.from_even(even + ahead * self.step.length).view("datetime64[us]")
+
+    def time_index(self, times: np.ndarray) -> "pd.Index":
+        """Grid times as the data would state them: in its zone, if it has one.
+
+        Call it on the layout of the series that the times belong to. A history's clock may differ from
+        that of the training data.
+        """
+        # Workers load this module, and need no pandas.
+        import pandas as pd
+
+        if self.step is None:
+            return pd.Index(times)
+        index, zone = pd.DatetimeIndex(times), self.parsing.zone
+        if zone is None:
+            return index
+        if self.parsing.wall_clock and self.step.length % DAY == 0:
+            return index.tz_localize(zone, ambiguous=np.ones(len(index), bool), nonexistent="shift_forward")
+        return (index - np.timedelta64(self.parsing.utc_offset or 0, "m")).tz_localize("UTC").tz_convert(zone)

@@ -78,6 +78,7 @@ class Times:
     order: DateOrder | None = None
     # Minutes east of UTC, NaN where a row states none.
     offsets: np.ndarray | None = None
+    zone: str | None = None
 
 
 def _plain(text: str) -> str:

@@ -77,15 +77,15 @@ def without_strays(readings: Readings, notes: list[str], history: bool) -> Readi
     return readings.take(keep)
 
 
-def between_targets(readings: Readings, has_target: np.ndarray) -> Readings:
-    """Leave out each series' rows before its first target and after its last."""
+def between_targets(readings: Readings, has_target: np.ndarray, keep_end: bool) -> Readings:
+    """Leave out each series' rows before its first target and, unless `keep_end`, after its last."""
     if has_target.all():
         return readings
     keep = np.zeros(len(readings.rows), dtype=bool)
     for part in readings.parts():
         ticks = readings.ticks[part]
         if len(valid := ticks[has_target[readings.rows[part]]]):
-            keep[part] = (ticks >= valid[0]) & (ticks <= valid[-1])
+            keep[part] = (ticks >= valid[0]) & (keep_end | (ticks <= valid[-1]))
     return readings.take(keep)
 
 

@@ -3,7 +3,8 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from ...trainables.errors import InputError
 from .table import listed
@@ -17,15 +18,20 @@ _UNIT = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
-_FLAG = re.compile(r"^f |\b(flags?|qc|qa|qf|qn|quality code|qualifiers?|status|provisional)\b| cd$|^quality$")
+_FLAG = re.compile(
+    r"^f |\b((quality )?flags?|qc( agg)?|qa|(final )?qf|qn|qartod|quality code|qualifiers?|status"
+    r"|provisional)\b| cd$|^quality$"
+)
 
 
+@lru_cache(maxsize=8192)
 def words(name: str) -> str:
     """A name as lower-case words: 'AirTemp_°C' is 'air temp c'."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return " ".join(re.findall(r"[^\W_]+|%", spaced.casefold()))
 
 
+@lru_cache(maxsize=8192)
 def bare(name: str) -> str:
     """The words of a name without what follows a comma or stands in brackets."""
     return words(_BRACKETED.sub(" ", name).split(",")[0])
@@ -44,6 +50,12 @@ def unit_in(name: str) -> str | None:
 
 def is_flag(name: str) -> bool:
     return bool(_FLAG.search(bare(name)))
+
+
+def flags_of(name: str, names: Iterable[str]) -> list[str]:
+    """The columns that hold a measurement's quality flags: F_Temp or Temp_QC for Temp."""
+    flags = (other for other in names if other != name and is_flag(other))
+    return [flag for flag in flags if _FLAG.sub("", bare(flag)).split() == bare(name).split()]
 
 
 def _squeezed(name: str) -> str:

@@ -64,7 +64,8 @@ def _grid(series: Series) -> dict[str, Any]:
 
 def _column(reading: Reading, series: Series, name: str, targeted: bool) -> dict[str, Any]:
     layout, measurements = series.layout, reading.measurements
-    roles = dict.fromkeys(layout.time, "time") | {layout.id: "id"} | dict.fromkeys(layout.known, "known")
+    roles = dict.fromkeys(layout.time, "time") | {layout.id: "id"}
+    roles |= dict.fromkeys(layout.known_in_file, "known")
     roles |= dict.fromkeys(layout.features, "feature" if targeted else "measurement")
     roles[layout.target] = "target" if targeted else "measurement"
     about: dict[str, Any] = {"name": name, "role": roles.get(name, "unused"), "reason": None, "unit": None}

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -36,9 +36,9 @@ def read_series(source: Source, options: ReadOptions) -> Series:
 def read_history(source: Source, layout: Layout) -> Series:
     """Read rows to forecast from, by the columns, step and choices of the series a model was trained on.
 
-    Trailing rows without a target are kept if they hold a value that is known in advance.
+    Rows after the last target are kept. The result's layout has the history's own clock and zone.
     """
-    needed = [*layout.columns, *([layout.id] if layout.id else [])]
+    needed = [layout.target, *layout.features, *layout.known_in_file, *([layout.id] if layout.id else [])]
     if isinstance(source, str | Path):
         table = read_file(source, layout.parsing.sheet, layout.target)
     else:
@@ -52,7 +52,8 @@ def read_history(source: Source, layout: Layout) -> Series:
                 f"The history lacks column {name!r}; the model needs {listed(needed)}. "
                 f"{nearest(name, list(table.columns))}"
             )
-    options = ReadOptions(target=layout.target, features=layout.features, known=layout.known, id=layout.id)
+    known = layout.known_in_file
+    options = ReadOptions(target=layout.target, features=layout.features, known=known, id=layout.id)
     try:
         reading = Reading(table, options, trained=layout)
         if layout.step and not (reading.timeline and reading.timeline.dated):
@@ -68,6 +69,10 @@ def read_history(source: Source, layout: Layout) -> Series:
             f"{error} A history takes no such options: write it like the training data, or with ISO times "
             "and decimal points, one row for each time."
         ) from None
+
+
+def _offset_name(minutes: int) -> str:
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ class Reading:
         self.timeline = self._find_timeline()
         # Positions in the table; every array below follows them.
         self.rows = data_rows(table, self.timeline, self.notes)
-        self.utc_offset: int | None = None
+        self.clock: dict[str, Any] = {"utc_offset": None, "zone": None, "wall_clock": False}
         if self.timeline:
             ticks = self.timeline.times.ticks
             self.written = ticks if len(ticks) == len(self.rows) else ticks[self.rows]
@@ -128,6 +133,8 @@ class Reading:
             if name != roles.id and name not in (self.timeline.columns if self.timeline else ())
         ]
         self.repeats = 0
+        self.known: tuple[str, ...] = ()
+        self.categories: dict[str, tuple[str, ...]] = {}
         self.left_out: dict[str, str] = {}
 
     @classmethod
@@ -180,17 +187,16 @@ class Reading:
         offset = offsets[np.nanargmax(self.written - offsets * MINUTE)]
         trained = self.parsing.utc_offset
         # Forecasts keep the history's own clock across daylight saving, but not across zones.
-        self.utc_offset = int(offset if trained is None or abs(offset - trained) <= 60 else trained)
-        shifts = np.nan_to_num(self.utc_offset - offsets).astype(np.int64) * MINUTE
+        common = int(offset if trained is None or abs(offset - trained) <= 60 else trained)
+        shifts = np.nan_to_num(common - offsets).astype(np.int64) * MINUTE
         # Daily readings at local midnight follow the wall clock.
-        daily = np.ptp(self.written % DAY) == 0 and np.abs(shifts).max() <= 60 * MINUTE
+        daily = bool(np.ptp(self.written % DAY) == 0 and np.abs(shifts).max() <= 60 * MINUTE)
+        zone = self.timeline.times.zone or _offset_name(int(offset))
+        self.clock = {"utc_offset": common, "zone": zone, "wall_clock": daily}
         if daily or not shifts.any():
             return self.written
-        hours, minutes = divmod(abs(self.utc_offset), 60)
-        clock = f"UTC{'-' if self.utc_offset < 0 else '+'}{hours:02}:{minutes:02}"
-        self.notes.append(
-            f"Moved {counted(np.count_nonzero(shifts), 'time')} with another offset to {clock}."
-        )
+        moved = counted(np.count_nonzero(shifts), "time")
+        self.notes.append(f"Moved {moved} with another offset to UTC{_offset_name(common)}.")
         return self.written + shifts
 
     def measured(self) -> list[str]:
@@ -211,11 +217,11 @@ class Reading:
 
     def series(self, target: str | None = None) -> Series:
         target = target or self._target()
-        known = self.roles.known
+        has_target = ~np.isnan(self.measurements[target].values)
+        known = self.known = self._known(~has_target)
         for name in (target, *known, *(self.roles.features or ())):
             if np.isnan(self.measurements[name].values).all() and (name == target or not self.trained):
                 raise InputError(f"Column {name!r} has no readings. Choose another column or period.")
-        has_target = ~np.isnan(self.measurements[target].values)
         readings = self._readings(target, has_target)
         step = self._step(readings, has_target)
         width = 1 + len(known) + len(self.roles.features or ())
@@ -230,7 +236,17 @@ class Reading:
         else:
             times = np.concatenate([np.arange(stop - start) for _, start, stop in rows.segments])
         notes = (*self.notes, *self.measurements.notes(names))
-        return Series(values, times, rows.segments, self.trained or self._layout(names, step), notes)
+        return Series(values, times, rows.segments, self._layout(names, step), notes)
+
+    def _known(self, ahead: np.ndarray) -> tuple[str, ...]:
+        """The known columns as the series has them: one for each category of a column of text."""
+        known = []
+        for name in self.roles.known:
+            if categories := self.measurements.split_categories(name, ahead):
+                self.categories[name] = categories
+                self.notes.append(f"{name}: read as the categories {listed(categories)}.")
+            known += [f"{name}={category}" for category in categories if category] or [name]
+        return tuple(known)
 
     def _readings(self, target: str, has_target: np.ndarray) -> grid.Readings:
         groups, ids = stacking.series_of_rows(self.table, self.roles.id, self.rows)
@@ -243,15 +259,16 @@ class Reading:
             others = [name for name in self.others if name != target]
             stacking.refuse_stacked(self.table, self.rows, readings, self.measurements[target].values, others)
         wanted = has_target.copy()
-        for name in self.roles.known if self.trained else ():
+        for name in self.known if self.trained else ():
             wanted |= ~np.isnan(self.measurements[name].values)
-        kept = grid.between_targets(readings, wanted)
+        history = bool(self.trained)
+        kept = grid.between_targets(readings, wanted, history)
         if trimmed := len(readings.rows) - len(kept.rows):
             self.notes.append(
                 f"Left out {counted(trimmed, 'row')} before the first target or after the last."
             )
         if self.timeline and self.timeline.dated:
-            kept = grid.between_targets(grid.without_strays(kept, self.notes, bool(self.trained)), wanted)
+            kept = grid.between_targets(grid.without_strays(kept, self.notes, history), wanted, history)
         return kept
 
     def _step(self, readings: grid.Readings, has_target: np.ndarray) -> Step:
@@ -287,7 +304,7 @@ class Reading:
             return self.roles.features
         early, chosen = features.early_rows(rows.segments), []
         room = min(features.MAX_CHOSEN, limits.MAX_CELLS // rows.size - len(columns))
-        for name in [name for name in self.others if name not in columns]:
+        for name in [name for name in self.others if name not in columns and name not in self.categories]:
             reason = (
                 self.measurements.reason_against(name) if len(chosen) < room else f"past the first {room}"
             )
@@ -318,19 +335,23 @@ class Reading:
                 self.notes.append(f"{counted(count, noun)} {what}.")
 
     def _layout(self, names: tuple[str, ...], step: Step) -> Layout:
+        if trained := self.trained:
+            parsing = trained.parsing.model_copy(update=self.clock)
+            return trained.model_copy(update={"step": trained.step and step, "parsing": parsing})
         timeline, read = self.timeline, {name: self.measurements[name] for name in names}
         choices = {
             "separator": self.table.separator,
             "sheet": self.table.sheet,
             "date_order": timeline.times.order if timeline else None,
-            "utc_offset": self.utc_offset,
+            **self.clock,
+            "categories": self.categories,
             "decimals": {name: column.mark for name, column in read.items() if column.mark},
             "codes": {name: column.codes for name, column in read.items() if column.codes},
         }
         return Layout(
             target=names[0],
-            features=names[1 : len(names) - len(self.roles.known)],
-            known=self.roles.known,
+            features=names[1 : len(names) - len(self.known)],
+            known=self.known,
             unit=self.measurements.unit(names[0]),
             id=self.roles.id,
             time=timeline.columns if timeline else (),

@@ -17,6 +17,7 @@ import pyarrow as pa
 from ...trainables.errors import InputError
 from . import limits
 from .delimited import NO_TABLE, read_delimited
+from .names import is_flag
 from .sections import align_sections
 from .table import Cells, Table, build_table, listed
 from .workbook import as_text, read_workbook
@@ -119,7 +120,7 @@ def _simple(cells: Cells) -> Cells:
 
 
 def read_frame(frame: "pd.DataFrame", only: Collection[str] = ()) -> Table:
-    """A named or dated index counts as columns. If the frame has `only` these, the others are not read."""
+    """A named or dated index counts as columns. If it has all of `only`, just those and flags are read."""
     import pandas as pd
 
     if isinstance(frame, pd.Series):
@@ -135,7 +136,7 @@ def read_frame(frame: "pd.DataFrame", only: Collection[str] = ()) -> Table:
     for name, values in frame.items():
         columns.append((" ".join(map(str, name)) if isinstance(name, tuple) else str(name), values))
     if only and set(only) <= {name for name, _ in columns}:
-        columns = [(name, values) for name, values in columns if name in only]
+        columns = [(name, values) for name, values in columns if name in only or is_flag(name)]
 
     def as_cells(values: Any) -> Cells:
         if isinstance(values.dtype, pd.PeriodDtype):

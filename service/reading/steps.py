@@ -105,11 +105,19 @@ def _on_calendar(usual: int, ticks: np.ndarray, gaps: np.ndarray) -> Step:
 
 
 def fit_month_end(step: Step, ticks: np.ndarray) -> Step:
-    """Say of a step in months whether these times mark the ends of months."""
+    """Say of a step in months whether these times mark the ends of months, and keep to working days."""
     if step.unit != "month":
         return step
-    months, next_days = ((ticks + shift).view("datetime64[us]").astype("datetime64[M]") for shift in (0, DAY))
-    return step.model_copy(update={"month_end": bool(np.mean(months != next_days) > 0.5)})
+    days = (ticks // DAY).view("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    first, last = months.astype(days.dtype), (months + 1).astype(days.dtype) - 1
+    for month_end, edges in ((True, last), (False, first)):
+        roll = "backward" if month_end else "forward"
+        # Public holidays move a few more.
+        working = np.is_busday(days).all() and np.mean(days == np.busday_offset(edges, 0, roll=roll)) > 0.7
+        if working and (step.business or not np.is_busday(edges).all()):
+            return step.model_copy(update={"month_end": month_end, "business": True})
+    return step.model_copy(update={"month_end": bool(np.mean(days == last) > 0.5), "business": False})
 
 
 def find_tolerance(gaps: np.ndarray, length: int) -> int:

@@ -88,7 +88,7 @@ def _stored_times(cells: Cells) -> Times:
     if zone is None:
         return Times(instants, "timestamps")
     ticks = np.asarray(pc.local_timestamp(cells)).view(np.int64)
-    return Times(ticks, f"timestamps in {zone}", offsets=(ticks - instants) / MINUTE)
+    return Times(ticks, f"timestamps in {zone}", offsets=(ticks - instants) / MINUTE, zone=zone)
 
 
 class _Finder:

@@ -121,7 +121,9 @@ def test_rows_before_the_first_and_after_the_last_target_are_trimmed(read):
     assert_array_equal(read(rows, target="x").times, TIMES[2:-1])
 
 
-@pytest.mark.parametrize("freq", ["15min", "D", "B", "W-WED", "MS", "ME", "QS", "QE", "YS", "YE", "30D"])
+@pytest.mark.parametrize(
+    "freq", ["15min", "D", "B", "W-WED", "MS", "ME", "QS", "QE", "YS", "YE", "30D", "BME", "BMS", "BQE"]
+)
 def test_forecast_times_continue_the_calendar(read, freq):
     times = pd.date_range("1999-01-01", periods=64, freq=freq)
     series = read(frame(times[:50]))
@@ -132,14 +134,6 @@ def test_forecast_times_continue_the_calendar(read, freq):
 def test_a_holiday_is_a_gap_and_a_weekend_is_not(read):
     days = pd.bdate_range("2024-01-01", periods=60)
     assert_array_equal(np.isnan(read(frame(days).drop(17)).values[:, 0]), np.arange(60) == 17)
-
-
-@pytest.mark.parametrize("freq", ["BME", "BMS"])
-def test_months_marked_by_a_working_day(read, freq):
-    rows = frame(pd.date_range("2015", periods=60, freq=freq))
-    series = read(rows)
-    assert_array_equal(series.values[:, 0], rows.x)
-    assert_array_equal(series.times.astype("datetime64[M]"), rows.time.to_numpy().astype("datetime64[M]"))
 
 
 STACKED = pd.concat([frame(TIMES[:50], place="Weir"), frame(TIMES[20:50], place="Bridge")])

@@ -53,9 +53,9 @@ def test_a_few_rows_with_gaps_keep_the_models_step(layout, rows):
     assert_array_equal(history.values, CLEAN.iloc[rows].reindex(TIMES[: rows[-1] + 1]))
 
 
-def test_future_rows_with_known_values_are_kept(layout):
+def test_rows_after_the_last_target_are_kept(layout):
     future = CLEAN.assign(load=CLEAN.load[:3], price=CLEAN.price[:5])
-    assert_array_equal(read_history(future, layout).values, future[:5])
+    assert_array_equal(read_history(future, layout).values, future)
 
 
 def test_an_unmistakable_new_code_is_missing_too(layout):
@@ -90,3 +90,30 @@ def test_an_unusable_history_gets_a_message(layout, history, message):
 def test_a_history_in_another_zone_moves_to_the_models_clock(read):
     trained = read(CLEAN.tz_localize("UTC"), target="load").layout
     assert_array_equal(read_history(CLEAN.tz_localize("UTC").tz_convert("Asia/Tokyo"), trained).times, TIMES)
+
+
+def next_times(series, count):
+    return series.layout.time_index(series.layout.times_after(series.times[-1], count))
+
+
+@pytest.mark.parametrize("end", ["2024-03-31 06:00", "2024-10-27 06:00", "2024-04-04", "2024-07-01"])
+@pytest.mark.parametrize("freq", ["h", "D"])
+def test_forecast_times_keep_the_zone_across_daylight_saving(read, end, freq):
+    winter = pd.date_range("2024-01-01", periods=6, freq=freq, tz="Europe/Berlin")
+    times = pd.date_range(end=end, periods=16, freq=freq, tz="Europe/Berlin")
+    history = read_history(CLEAN.set_axis(times[:6]), read(CLEAN.set_axis(winter), target="load").layout)
+    assert list(map(str, next_times(history, 10))) == list(map(str, times[6:]))
+
+
+def test_forecast_times_keep_a_written_offset_and_invent_none(read):
+    series = read(CLEAN.tz_localize("-03:30").to_csv(), target="load")
+    assert str(next_times(series, 1)[0]) == "2024-02-01 06:00:00-03:30"
+    assert str(next_times(read_history(CLEAN, series.layout), 1)[0]) == "2024-02-01 06:00:00"
+
+
+@pytest.mark.parametrize("rows", [slice(0, 2), slice(1, 3), slice(2, 6)])
+def test_a_short_history_keeps_to_business_month_ends(read, rows):
+    times = pd.date_range("2024-01-01", periods=18, freq="BME")
+    monthly = CLEAN.set_axis(times[:6])
+    history = read_history(monthly[rows], read(monthly, target="load").layout)
+    assert_array_equal(next_times(history, 12), times[rows.stop :][:12])

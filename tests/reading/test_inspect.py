@@ -56,9 +56,9 @@ def test_names_are_shown_as_text_not_markup(run, save):
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [
-        ("service.commands.inspect", {"numpy", "pandas", "pyarrow"}),
+        ("service.cli.inspect", {"numpy", "pandas", "pyarrow"}),
         ("trainables.series", {"pandas", "pyarrow"}),
-        ("trainables.reading.overview", {"ray", "tensorflow"}),
+        ("service.reading.overview", {"ray", "tensorflow"}),
     ],
 )
 def test_imports_stay_light(module, heavy):
@@ -75,3 +75,10 @@ def test_real_exports(run, name):
     found |= {"valid": found["target"]["valid"], "mean": round(found["target"]["mean"], 4)}
     keys = ("rows", "start", "end", "valid", "mean")
     assert {key: found[key] for key in keys} == {key: truth[key] for key in keys}
+
+
+def test_one_option_takes_several_columns(run, save):
+    rows = [f"2024,134,{hour * 100},{hour % 3},{hour % 4},{hour % 5}" for hour in range(24)]
+    file, target = save(["Year,DOY,PST,light,a,b", *rows]), ["--target", "light", "--json"]
+    found = json.loads(run(file, "--time", "Year", "DOY", "PST", "--feature", "b", "a", *target))
+    assert (found["end"], found["features"]) == ("2024-05-13T23:00:00", ["b", "a"])
