@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .core.goal import Goal, Winner
 from .core.training import Training
 
 if TYPE_CHECKING:
     from .exchange import EliteExchange
     from .searcher import DifferentialEvolution
 
-__all__ = ["DifferentialEvolution", "EliteExchange", "Training"]
+__all__ = ["DifferentialEvolution", "EliteExchange", "Goal", "Training", "Winner"]
 
 _NEED_RAY = {"DifferentialEvolution": ".searcher", "EliteExchange": ".exchange"}
 

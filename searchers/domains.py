@@ -3,22 +3,28 @@
 import copy
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from ray.tune.search.sample import Categorical, Domain, Float, Integer, LogUniform, Normal, Quantized, Uniform
-from ray.tune.search.variant_generator import assign_value, parse_spec_vars
+from ray.tune.search.variant_generator import parse_spec_vars
 
-from .core.space import Dimension, Space, Values
+from .core.space import Branch, Dimension, Space, Values
 
 # A normal domain has no bounds, so it is searched this many standard deviations to each side.
 NORMAL_REACH = 4
+# In a `param_space`, Tune replaces whatever is not a plain value with a pair of this and a hash.
+PLACEHOLDER = "__ref_ph"
+PLACEHOLDER_REMEDY = (
+    "Tune hides options that are not plain values, such as NumPy integers and functions, from a searcher. "
+    "Use plain values, as from .tolist(), or give the space to the searcher as space=..., not to the Tuner."
+)
 _ABSENT = object()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Parameter:
     """One searched entry of a config."""
 
@@ -26,6 +32,8 @@ class Parameter:
     dimension: Dimension
     cast: Callable[[float], Any] = float
     options: list[Any] | None = None
+    # By position, the parameters inside each option that has some.
+    inside: dict[int, list["Parameter"]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -34,48 +42,127 @@ class Parameter:
     def setting(self, value: float) -> Any:
         return self.cast(value) if self.options is None else self.options[int(value)]
 
-    def read(self, config: Mapping[str, Any]) -> tuple[float, bool]:
-        """The value nearest to the config's setting, and whether the space holds that very setting."""
-        setting = config.get(self.name, _ABSENT)
-        if setting is _ABSENT:
-            setting = _follow(config, self.path)
-        if self.options is not None:
-            position = next((i for i, option in enumerate(self.options) if _same(option, setting)), None)
-            if position is not None:
-                return float(position), True
-            if self.dimension.ordered and _is_number(setting):
-                return float(np.abs(np.array(self.options) - setting).argmin()), False
-            return 0.0, False
-        if not _is_number(setting):
-            return self.dimension.tidy(self.dimension.decode(np.array([0.5])))[0], False
-        value = self.dimension.tidy(np.array([setting], float))[0]
-        return value, math.isclose(value, setting)
+    def read(self, config: Mapping[str, Any]) -> "Reading":
+        """The values nearest to the config's settings, for this parameter and the active ones inside it."""
+        setting = _lookup(config, self.path)
+        if self.options is None:
+            if not _is_number(setting):
+                return {self: self.dimension.middle}, [self.name]
+            value = self.dimension.tidy(np.array([setting], float))[0]
+            return {self: value}, [] if math.isclose(value, setting) else [self.name]
+        readings = [
+            self._read_option(position, config)
+            for position, option in enumerate(self.options)
+            if _matches(option, config, self.path)
+        ]
+        if readings:
+            return min(readings, key=lambda reading: len(reading[1]))
+        if setting is not _ABSENT and _holds_placeholder(self.options):
+            raise ValueError(
+                f"Cannot tell which option of {self.name!r} is {setting!r}. {PLACEHOLDER_REMEDY}"
+            )
+        near = self.dimension.ordered and _is_number(setting)
+        position = int(np.abs(np.array(self.options) - setting).argmin()) if near else 0
+        values, misfits = self._read_option(position, config)
+        return values, [self.name, *misfits]
+
+    def _read_option(self, position: int, config: Mapping[str, Any]) -> "Reading":
+        values, misfits = _read(self.inside.get(position, []), config)
+        return {self: float(position)} | values, misfits
+
+
+# Values, and the names that a config lacks or sets outside the space.
+Reading = tuple[dict[Parameter, float], list[str]]
 
 
 class Encoder:
     """A Tune search space, with its constants and nesting."""
 
     def __init__(self, template: dict[str, Any]) -> None:
-        _, domains, grids = parse_spec_vars(template)
-        if grids:
-            raise ValueError(f"Cannot search {_name(grids[0][0])!r}: use tune.choice, not tune.grid_search.")
         self.template = template
-        # Sorted, so that the order of a dict's keys changes nothing.
-        self.parameters = sorted((_parameter(*entry) for entry in domains), key=lambda p: p.name)
-        self.space = Space([p.dimension for p in self.parameters])
-        self.signature = [f"{p.name}: {p.dimension}" for p in self.parameters]
+        self._levels: list[list[Parameter]] = []
+        self._roots = self._find(template, (), 0)
+        self.parameters = [parameter for level in self._levels for parameter in level]
+        branches: dict[Parameter, list[Branch]] = {parameter: [] for parameter in self.parameters}
+        for i, choice in enumerate(self.parameters):
+            for position, inside in choice.inside.items():
+                for parameter in inside:
+                    branches[parameter].append((i, position))
+        self.space = Space([p.dimension for p in self.parameters], list(branches.values()))
+        self.signature = [f"{p.name}: {p.dimension}{held or ''}" for p, held in branches.items()]
+        # The choices whose options Tune has replaced.
+        self.hidden = [p.name for p in self.parameters if _holds_placeholder(p.options)]
 
     def config(self, values: Values) -> dict[str, Any]:
-        config = _copy_containers(self.template)
-        for parameter, value in zip(self.parameters, values, strict=True):
-            assign_value(config, parameter.path, _copy_containers(parameter.setting(value)))
+        config, waiting = _copy_containers(self.template), list(self._roots)
+        value_of = dict(zip(self.parameters, values, strict=True))
+        while waiting:
+            parameter = waiting.pop()
+            config = _assigned(config, parameter.path, parameter.setting(value_of[parameter]))
+            waiting += parameter.inside.get(int(value_of[parameter]), [])
         return config
 
     def values(self, config: Mapping[str, Any]) -> tuple[Values, list[str]]:
         """The nearest values to a config, and the names that it lacks or sets outside the space."""
-        read = [parameter.read(config) for parameter in self.parameters]
-        misfits = [p.name for p, (_, fits) in zip(self.parameters, read, strict=True) if not fits]
-        return tuple(value for value, _ in read), misfits
+        values, misfits = _read(self._roots, config)
+        return tuple(values.get(p, p.dimension.middle) for p in self.parameters), misfits
+
+    def _find(self, item: Any, prefix: tuple[Any, ...], depth: int) -> list[Parameter]:
+        """The parameters in a space or an option, which lies inside `depth` choices."""
+        _, domains, grids = parse_spec_vars({"": item})
+        if grids:
+            name = _name(prefix + grids[0][0][1:])
+            raise ValueError(f"Cannot search {name!r}: use tune.choice, not tune.grid_search.")
+        if len(self._levels) == depth:
+            self._levels.append([])
+        level, found = self._levels[depth], []
+        # Sorted, so that the order of a dict's keys changes nothing.
+        for path, domain in sorted(domains, key=lambda entry: _name(entry[0])):
+            new = _parameter(prefix + path[1:], domain)
+            # The same domain under the same name in several options is one parameter, so that all inform it.
+            twins = (p for p in level if (p.path, p.dimension, p.cast) == (new.path, new.dimension, new.cast))
+            found.append(next((twin for twin in twins if _same(twin.options, new.options)), new))
+            if found[-1] is new:
+                level.append(new)
+                for position, option in enumerate(new.options or []):
+                    if inside := self._find(option, new.path, depth + 1):
+                        new.inside[position] = inside
+        return found
+
+
+def _read(parameters: list[Parameter], config: Mapping[str, Any]) -> Reading:
+    readings = [parameter.read(config) for parameter in parameters]
+    values = {parameter: value for found, _ in readings for parameter, value in found.items()}
+    return values, [name for _, misfits in readings for name in misfits]
+
+
+def _matches(option: Any, config: Mapping[str, Any], path: tuple[Any, ...]) -> bool:
+    """Whether a config has the shape and the constants of an option, whatever it gives its domains."""
+    setting = _lookup(config, path)
+    if isinstance(option, Domain):
+        return True
+    if not any(parse_spec_vars({"": option})[1:]) and setting is not _ABSENT:
+        return _same(option, setting)
+    if isinstance(option, dict):
+        fits = setting is _ABSENT or (isinstance(setting, dict) and setting.keys() <= option.keys())
+        return (
+            fits
+            and bool(option)
+            and all(_matches(item, config, (*path, key)) for key, item in option.items())
+        )
+    if isinstance(option, list | tuple):
+        fits = setting is _ABSENT or (isinstance(setting, list | tuple) and len(setting) == len(option))
+        return (
+            fits and bool(option) and all(_matches(item, config, (*path, i)) for i, item in enumerate(option))
+        )
+    return False
+
+
+def _holds_placeholder(item: Any) -> bool:
+    if isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str) and item[0] == PLACEHOLDER:
+        return True
+    inside = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+    return any(map(_holds_placeholder, inside))
 
 
 def _parameter(path: tuple[Any, ...], domain: Domain) -> Parameter:
@@ -94,8 +181,6 @@ def _parameter(path: tuple[Any, ...], domain: Domain) -> Parameter:
 def _options(listed: list[Any]) -> tuple[list[Any], bool]:
     if not listed:
         raise ValueError("tune.choice needs at least one option.")
-    if any(parse_spec_vars({"options": listed})[1:]):
-        raise ValueError("an option of tune.choice holds a domain. Give that domain a key of its own.")
     if all(_is_number(option) for option in listed):
         # The type is part of an option: scikit-learn reads 1 as a count and 1.0 as a share.
         return sorted({(type(option), option): option for option in listed}.values()), True
@@ -130,13 +215,24 @@ def _name(path: tuple[Any, ...]) -> str:
     return "/".join(map(str, path))
 
 
-def _follow(config: Any, path: tuple[Any, ...]) -> Any:
+def _lookup(config: Any, path: tuple[Any, ...]) -> Any:
+    """A setting by its flat name, such as "net/width", or by its path."""
+    if _name(path) in config:
+        return config[_name(path)]
     try:
         for key in path:
             config = config[key]
     except (LookupError, TypeError):
         return _ABSENT
     return config
+
+
+def _assigned(holder: Any, path: tuple[Any, ...], setting: Any) -> Any:
+    if not path:
+        return _copy_containers(setting)
+    items: Any = list(holder) if isinstance(holder, tuple) else holder
+    items[path[0]] = _assigned(items[path[0]], path[1:], setting)
+    return tuple(items) if isinstance(holder, tuple) else items
 
 
 def _is_number(setting: Any) -> bool:
@@ -146,6 +242,8 @@ def _is_number(setting: Any) -> bool:
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, str) and isinstance(b, str):
         return a == b
+    if isinstance(a, Domain) or isinstance(b, Domain):
+        return a is b
     # A tuple comes back from JSON as a list.
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))

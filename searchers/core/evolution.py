@@ -5,13 +5,15 @@ a few Nadam members refine, and their elites change sides from time to time.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from . import operators
+from . import operators, pareto, repeats
+from .goal import Goal
 from .lineage import COMPLETE, Lineage, Population, Result, Suggestion
 from .space import Space, Values
 from .training import Training
@@ -28,10 +30,12 @@ class SearchSettings:
     nadam: int = 5
     steps: int = 1
     training: Training | None = None
+    repeats: int = 0
 
     def __post_init__(self) -> None:
-        if not all(isinstance(n, int) and n >= 0 for n in (self.population, self.nadam, self.steps)):
-            raise ValueError("population, nadam and steps must be whole numbers, and not negative.")
+        counts = self.population, self.nadam, self.steps, self.repeats
+        if not all(isinstance(n, int) and n >= 0 for n in counts):
+            raise ValueError("population, nadam, steps and repeats must be whole numbers, and not negative.")
         if 0 < self.population < 4:
             raise ValueError("A mutation needs four members. Set population to 4 or more, or to 0 for no DE.")
         if not self.steps or not self.generation_size:
@@ -56,13 +60,17 @@ class Progress:
     # The member of each population whose turn comes next.
     turn: dict[str, int] = field(default_factory=lambda: {"de": 0, "nadam": 0})
     exchanges: list[dict[str, Any]] = field(default_factory=list)
+    # Repeats so far, which belong to no generation; and the trials still to be asked for, if known.
+    repeated: int = 0
+    remaining: int | None = None
 
 
 class Evolution:
     """The textbook form: DE/rand/1/bin, with each member challenged in turn."""
 
-    def __init__(self, space: Space, settings: SearchSettings, seed: int) -> None:
+    def __init__(self, space: Space, goal: Goal, settings: SearchSettings, seed: int) -> None:
         self.space = space
+        self.goal = goal
         self.settings = settings
         self.training = settings.training
         self.base = self.training.epochs if self.training else COMPLETE
@@ -75,29 +83,38 @@ class Evolution:
         }
         # Configurations to try before any other.
         self.queue: list[Values] = []
-        # Kept by the screened form: those paused at a rung that may go on, and the surrogate's parameters.
+        # Kept by the screened form: those paused at a rung that may go on, and the surrogates' parameters.
         self.waiting: list[Lineage] = []
-        self.fit: list[float] = []
+        self.fits: list[list[float]] = [[] for _ in goal.names]
 
     def ask(self, id: str) -> Suggestion | None:
         """The next piece of work. None if there is none, at least until a pending trial ends."""
         progress = self.progress
         rng = np.random.default_rng([progress.seed, progress.replayed, progress.asked + 1])
         self.queue = [values for values in self.queue if values not in self.lineages]
-        if self._nadam_is_due():
-            trial = self._nadam_work(rng) or self._de_work(rng)
-        else:
-            trial = self._de_work(rng) or self._nadam_work(rng)
+        work = (
+            [self._nadam_work, self._de_work] if self._nadam_is_due() else [self._de_work, self._nadam_work]
+        )
+        if count := self.settings.repeats:
+            started = progress.asked + progress.replayed
+            due = repeats.is_due(count, started, progress.repeated, progress.remaining) and not self.queue
+            work.insert(0 if due else len(work), self._repeat)
+        trial = next(filter(None, (source(rng) for source in work)), None)
         if trial:
             progress.asked += 1
+            progress.remaining = progress.remaining and progress.remaining - 1
             self._start(id, trial)
         return trial
 
     def tell(self, id: str, result: Result) -> None:
         """Record a trial's end, and let it challenge a member of its population."""
         trial = self.pending.pop(id)
-        self.progress.finished += 1
         lineage = self.lineages[trial.values]
+        if trial.repeat:
+            if lineage.epochs and trial.epochs in (None, lineage.epochs):
+                lineage.add_repeat(trial.repeat, result.measures)
+            return
+        self.progress.finished += 1
         self._record(lineage, trial.epochs or result.stopped or COMPLETE, result)
         lineage.id = id
         # A Nadam member that trained on already has its place, unless an exchange has just taken it.
@@ -147,6 +164,9 @@ class Evolution:
         progress = self.progress
         self.pending[id] = trial
         self._lineage(trial.values)
+        if trial.repeat:
+            progress.repeated += 1
+            return
         if trial.generation > progress.generation:
             progress.generation, progress.given = trial.generation, {"de": 0, "nadam": 0}
         if trial.generation == progress.generation:
@@ -162,11 +182,42 @@ class Evolution:
         return self.lineages[values]
 
     def _record(self, lineage: Lineage, epochs: int, result: Result) -> None:
-        if result.cost and math.isfinite(result.loss):
+        if result.cost and math.isfinite(result.measures[0]):
             lineage.cost = result.cost / (max(epochs - lineage.epochs, 1) if self.training else 1)
-        lineage.stalled = result.loss >= lineage.loss
-        lineage.losses = result.curve | lineage.losses | {epochs: result.loss}
-        lineage.epochs = epochs
+        lineage.stalled = result.measures[0] >= lineage.loss
+        for earlier, measures in result.curve.items():
+            if earlier not in lineage.losses:
+                lineage.record(earlier, measures)
+        lineage.record(epochs, result.measures)
+        lineage.epochs, lineage.repeats = epochs, []
+
+    def _finished(self) -> list[Lineage]:
+        return [lineage for lineage in self.lineages.values() if lineage.epochs]
+
+    def _repeat(self, rng: np.random.Generator) -> Suggestion | None:
+        usable = [x for x in self._finished() if x.loss < math.inf and not self.goal.violation(x.measures())]
+        # A scheduler may stop every trial, and then the furthest count as whole.
+        whole = self.base if self.training else max((x.epochs for x in usable), default=0)
+        usable = [lineage for lineage in usable if lineage.epochs >= whole]
+        if not usable:
+            return None
+        if self.goal.objectives > 1:
+            losses = np.array([lineage.measures()[: self.goal.objectives] for lineage in usable])
+            leaders = sorted((usable[row] for row in pareto.front(losses)), key=lambda x: len(x.repeats))
+        else:
+            leaders = self._leaders(rng, usable)[: repeats.MAX_LEADERS]
+        chosen = repeats.next_repeat(
+            leaders, self.pending.values(), self.settings.repeats, self.progress.remaining
+        )
+        if not chosen:
+            return None
+        leader, number = chosen
+        population, epochs = "de" if self.settings.population else "nadam", self.training and leader.epochs
+        return Suggestion(leader.values, population, self.progress.generation, epochs=epochs, repeat=number)
+
+    def _leaders(self, rng: np.random.Generator, usable: list[Lineage]) -> list[Lineage]:
+        """The likeliest winners first."""
+        return self._ranked(usable, "nadam")
 
     def _nadam_is_due(self) -> bool:
         # Members open the first generation, as their starts are random, and close the later ones.
@@ -254,30 +305,57 @@ class Evolution:
             return
         slot = self._worst_slot(population) if slot is None else slot
         rival = members[slot]
-        dead = rival is None or self._standing(rival, population)[1] == math.inf
-        if dead or (rival and lineage.loss < math.inf and lineage.beats(rival, self.base)):
+        dead = rival is None or self._measures(rival, population)[0] == math.inf
+        if dead or (rival and lineage.loss < math.inf and self._beats(lineage, rival, population)):
             members[slot] = lineage
 
-    def _standing(self, lineage: Lineage, population: Population) -> tuple[float, float]:
-        """Sorts the best first. DE counts no training past the base amount, and Nadam counts it all."""
-        epochs = min(lineage.epochs, self.base)
-        loss = lineage.losses.get(epochs, lineage.loss) if population == "de" else lineage.loss
-        # One that was stopped early ranks behind those that went on.
-        return (-epochs if loss < math.inf else math.inf), loss
+    def _beats(self, lineage: Lineage, rival: Lineage, population: Population) -> bool:
+        mine, theirs = (self._standing(x, population)[1] for x in (lineage, rival))
+        if mine != theirs:
+            return mine < theirs
+        if self.goal.objectives == 1:
+            return lineage.beats(rival, self.base)
+        ranked = self._ranked([lineage, *filter(None, self.members[population])], population)
+        return ranked.index(lineage) < ranked.index(rival)
+
+    def _measures(self, lineage: Lineage, population: Population) -> list[float]:
+        """DE counts no training past the base amount, and Nadam counts it all."""
+        return lineage.measures(self.base if population == "de" else None)
+
+    def _standing(self, lineage: Lineage, population: Population) -> tuple[float, float, float]:
+        """Sorts the best first: by training, as one stopped early ranks behind; by violation; by loss."""
+        measures = self._measures(lineage, population)
+        if measures[0] == math.inf:
+            return math.inf, math.inf, math.inf
+        violation = self.goal.violation(measures) if self.goal.bounds else 0.0
+        return -min(lineage.epochs, self.base), violation, measures[0]
+
+    def _ranked(self, lineages: Sequence[Lineage], population: Population, count: int = 0) -> list[Lineage]:
+        """The best first. With several objectives, by Pareto rank, and exact only up to any `count`."""
+        standings = {lineage: self._standing(lineage, population) for lineage in lineages}
+        ranked = sorted(lineages, key=standings.__getitem__)
+        if self.goal.objectives == 1:
+            return ranked
+        tiers = [list(tier) for _, tier in groupby(ranked, key=lambda lineage: standings[lineage][:2])]
+        for tier in tiers:
+            losses = np.array([self._measures(x, population)[: self.goal.objectives] for x in tier])
+            if len(tier) > 1 and np.isfinite(losses).all():
+                tier[:] = [tier[row] for row in pareto.order(losses, count or len(tier))]
+        return [lineage for tier in tiers for lineage in tier]
 
     def _worst_slot(self, population: Population) -> int:
         members = self.members[population]
         if None in members:
             return members.index(None)
-        standings = [self._standing(member, population) for member in members if member]
-        return standings.index(max(standings))
+        # Reversed, so that of equals the first goes.
+        return members.index(self._ranked([*filter(None, reversed(members))], population)[-1])
 
     def _migration(self, source: Population, destination: Population) -> dict[str, Any] | None:
         hosts = self.members[destination]
         outsiders = [m for m in self.members[source] if m and m not in hosts and m.loss < math.inf]
         if not outsiders:
             return None
-        elite = min(outsiders, key=lambda member: self._standing(member, source))
+        elite = self._ranked(outsiders, source)[0]
         slot = self._worst_slot(destination)
         worst = hosts[slot]
         return self._describe(elite, destination) | {
@@ -287,7 +365,7 @@ class Evolution:
         }
 
     def _describe(self, lineage: Lineage, population: Population) -> dict[str, Any]:
-        loss = self._standing(lineage, population)[1]
+        loss = self._measures(lineage, population)[0]
         epochs = min(lineage.epochs, self.base) if population == "de" else lineage.epochs
         loss = loss if loss < math.inf else None
         return {"id": lineage.id, "loss": loss, "epochs": self.training and epochs}

@@ -29,10 +29,33 @@ class Lineage:
     cost: float | None = None
     # Whether its last trial brought no gain.
     stalled: bool = False
+    # By total epochs, the measures that follow the first loss: see `Goal.measures`.
+    others: dict[int, list[float]] = field(default_factory=dict)
+    # The numbers of its finished repeats. Its last measures are the means of these and the first run.
+    repeats: list[int] = field(default_factory=list)
 
     @property
     def loss(self) -> float:
         return self.losses.get(self.epochs, math.inf)
+
+    def measures(self, epochs: int | None = None) -> list[float]:
+        """Those after so much training if it reported them there, and otherwise the last."""
+        others = self.others.get(epochs or 0) or self.others.get(self.epochs, [])
+        return [self.losses.get(epochs or 0, self.loss), *others]
+
+    def curve(self, measure: int) -> dict[int, float]:
+        return {epochs: x[measure - 1] for epochs, x in self.others.items()} if measure else self.losses
+
+    def record(self, epochs: int, measures: list[float]) -> None:
+        self.losses[epochs] = measures[0]
+        if measures[1:]:
+            self.others[epochs] = measures[1:]
+
+    def add_repeat(self, number: int, measures: list[float]) -> None:
+        self.repeats.append(number)
+        weight = 1 / (1 + len(self.repeats))
+        pairs = zip(self.measures(), measures, strict=True)
+        self.record(self.epochs, [(1 - weight) * mean + weight * new for mean, new in pairs])
 
     def beats(self, other: "Lineage", limit: int) -> bool:
         """Whether it is at least as good after the most training, up to `limit`, that both have had."""
@@ -52,6 +75,8 @@ class Suggestion:
     # The total to reach, and the trial whose weights it continues.
     epochs: int | None = None
     parent: str | None = None
+    # From 1 where it runs a leader again, from scratch and under a new seed.
+    repeat: int = 0
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"values": list(self.values)}
@@ -65,9 +90,10 @@ class Suggestion:
 class Result:
     """How a trial ended. Losses are minimised, and infinite for a failure."""
 
-    loss: float
+    # See `Goal.measures`.
+    measures: list[float]
     cost: float | None = None
-    # The losses along the way, by total epochs.
-    curve: dict[int, float] = field(default_factory=dict)
+    # The measures along the way, by total epochs. They may hold the first loss alone.
+    curve: dict[int, list[float]] = field(default_factory=dict)
     # The iteration at which a scheduler stopped it.
     stopped: int | None = None

@@ -9,11 +9,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from . import operators
-from .acquisition import cost_slopes, log_improvement
 from .evolution import Evolution
-from .fidelity import leads, observe
+from .fidelity import leads
 from .lineage import Lineage, Result, Suggestion
-from .surrogate import Surrogate, fit_kernel
+from .model import MAX_OBSERVATIONS, Model
 
 # Latin-hypercube points before the surrogate is used, and offspring that it scores for each trial.
 STARTS, OFFSPRING = 8, 128
@@ -21,10 +20,6 @@ STARTS, OFFSPRING = 8, 128
 INNER_POPULATION, INNER_GENERATIONS = 48, 6
 # The chance that an offspring's coordinate is drawn anew, so that lost values can come back.
 RESET_RATE = 0.05
-# The surrogate's cost is cubic, so it reads at most this many results.
-MAX_OBSERVATIONS = 200
-# Expected improvement is divided by the predicted cost to this power.
-COST_POWER = 0.5
 # At each rung only this many may still go on: the best, and the newest few.
 MAX_PAUSED, NEWEST = 8, 2
 # However the surrogate judges them, one goes on for this many that stay at a rung.
@@ -56,7 +51,7 @@ class ScreenedEvolution(Evolution):
             peers = [other for other in self.waiting if other.epochs == lineage.epochs]
             if len(peers) > MAX_PAUSED:
                 # The newest stay a while, as the surrogate may see more in them than their loss shows.
-                self.waiting.remove(max(peers[:-NEWEST], key=lambda other: other.loss))
+                self.waiting.remove(self._ranked(peers[:-NEWEST], "de")[-1])
 
     def _de_work(self, rng: np.random.Generator) -> Suggestion | None:
         if not self.settings.population:
@@ -68,7 +63,7 @@ class ScreenedEvolution(Evolution):
         if not (score := self._score(rng)):
             return self._fresh(rng, self._starts(rng), "de", None) or self._last_promotion()
         archive = self._finished()[-MAX_OBSERVATIONS:]
-        members = sorted((m for m in self.members["de"] if m), key=lambda m: self._standing(m, "de"))
+        members = self._ranked([*filter(None, self.members["de"])], "de")
         parents, donors = _points(members or archive), _points(archive)
         offspring = self._breed(rng, parents[rng.integers(len(parents), size=OFFSPRING)], parents, donors)
         points = self.space.snap(np.vstack([offspring, rng.random(offspring.shape)]))
@@ -116,8 +111,12 @@ class ScreenedEvolution(Evolution):
         shared = np.random.default_rng([self.progress.seed, self.progress.replayed, 0])
         return operators.latin_hypercube(shared, STARTS, len(self.space))
 
-    def _finished(self) -> list[Lineage]:
-        return [lineage for lineage in self.lineages.values() if lineage.epochs]
+    def _leaders(self, rng: np.random.Generator, usable: list[Lineage]) -> list[Lineage]:
+        # The surrogate pools a result with its neighbours', but knows nothing past the base training.
+        model = None if self.training else self._model(rng)
+        if not model:
+            return super()._leaders(rng, usable)
+        return [usable[row] for row in model.predict(_points(usable))[:, 0].argsort()]
 
     def _breed(
         self, rng: np.random.Generator, targets: np.ndarray, ranked: np.ndarray, archive: np.ndarray
@@ -145,52 +144,31 @@ class ScreenedEvolution(Evolution):
 
     def _score(self, rng: np.random.Generator) -> Score | None:
         """How much snapped points promise for their cost. None while too little is known to tell."""
-        if self.queue or not STARTS <= len(self.lineages) < self.space.size:
-            return None
+        model = None if self.queue or len(self.lineages) >= self.space.size else self._model(rng)
+        return model and model.score
+
+    def _model(self, rng: np.random.Generator) -> Model | None:
         finished = self._finished()
-        if sum(lineage.loss < math.inf for lineage in finished) < 3:
+        if len(self.lineages) < STARTS or sum(lineage.loss < math.inf for lineage in finished) < 3:
             return None
-        space, known = self.space, self._remembered(rng, finished)
+        known = self._remembered(rng, finished)
         stops = {lineage.epochs for lineage in known if lineage.loss < math.inf}
-        observed = observe(known, self.training.rungs if self.training else sorted(stops), MAX_OBSERVATIONS)
-
-        def inputs(points: np.ndarray, fidelity: float | np.ndarray = observed.full) -> np.ndarray:
-            return np.column_stack([space.features(points), np.broadcast_to(fidelity, len(points))])
-
-        features = inputs(observed.points, observed.fidelity)
-        groups = np.append(space.feature_groups, space.feature_groups[-1] + 1)
-        # A trend seen after little training would be trusted after much, and slow starters never found.
-        trending = observed.full == 0
-        if not self.fit or self.progress.asked % (1 + len(features) // 25) == 0:
-            self.fit = fit_kernel(
-                features, groups, observed.targets, self.fit, 6 if self.fit else 12, trending
-            )
+        rungs = self.training.rungs if self.training else sorted(stops)
         running = [self.lineages[trial.values].point for trial in self.pending.values()][-MAX_OBSERVATIONS:]
-        pending = inputs(np.reshape(running, (-1, len(space))))
-        surrogate = Surrogate(features, groups, observed.targets, pending, self.fit, trending)
-        furthest = inputs(observed.points[observed.fidelity == observed.fidelity.max()])
-        # Noise makes the best observation a lucky one, so the incumbent is the best prediction.
-        incumbent = surrogate.predict(np.vstack([furthest, pending]))[0].min()
-        slopes = cost_slopes(inputs(_points(known)), np.array([x.cost or math.nan for x in known]))
-
-        def score(points: np.ndarray) -> np.ndarray:
-            features = inputs(points)
-            return log_improvement(incumbent, *surrogate.predict(features)) - COST_POWER * (features @ slopes)
-
-        return score
+        refit = self.progress.asked % (1 + len(known) // 25) == 0
+        points = np.reshape(running, (-1, len(self.space)))
+        return Model(self.space, self.goal, known, points, rungs, self.fits, refit)
 
     def _remembered(self, rng: np.random.Generator, finished: list[Lineage]) -> list[Lineage]:
         """The best, the latest and a sample of the rest, shuffled so that any part is a fair one."""
         if len(finished) <= MAX_OBSERVATIONS // 2:
             return finished
-        priority = rng.random(len(finished))
-        best = sorted(range(len(finished)), key=lambda i: self._standing(finished[i], "de"))[
-            : MAX_OBSERVATIONS // 3
-        ]
-        priority[best] -= 1
-        priority[-MAX_OBSERVATIONS // 5 :] -= 1
+        priority = dict(zip(finished, rng.random(len(finished)).tolist(), strict=True))
+        best = self._ranked(finished, "de", MAX_OBSERVATIONS // 3)[: MAX_OBSERVATIONS // 3]
+        for lineage in best + finished[-MAX_OBSERVATIONS // 5 :]:
+            priority[lineage] -= 1
         priority[best[0]] = -3
-        return [finished[i] for i in np.argsort(priority)[:MAX_OBSERVATIONS]]
+        return sorted(finished, key=priority.__getitem__)[:MAX_OBSERVATIONS]
 
     def _overdue(self, paused: list[Lineage]) -> Lineage | None:
         """The best at a rung that too few have left, whatever the surrogate expects of it."""
@@ -199,12 +177,12 @@ class ScreenedEvolution(Evolution):
             left = sum(count for epochs, count in reached.items() if epochs > rung)
             left += sum((trial.epochs or 0) > rung for trial in self.pending.values())
             if reached[rung] >= PATIENCE * (left + 1):
-                return min((x for x in paused if x.epochs == rung), key=lambda lineage: lineage.loss)
+                return self._ranked([x for x in paused if x.epochs == rung], "de")[0]
         return None
 
     def _last_promotion(self) -> Suggestion | None:
         """In a space that has run out, the best still trains to the end."""
-        best = min(self._finished(), key=lambda lineage: self._standing(lineage, "de"), default=None)
+        best = next(iter(self._ranked(self._finished(), "de", 1)), None)
         if best and not self.pending and best.epochs < self.base and self._next_total(best):
             return self._continuation(best, "de", None)
         return None
@@ -213,7 +191,10 @@ class ScreenedEvolution(Evolution):
         if not self._next_total(member) or (member.stalled and member.epochs > self.base):
             return False
         # Without DE there is no better use for a member's turn.
-        return not self.settings.population or leads(member, self._finished(), min(member.epochs, self.base))
+        if not self.settings.population:
+            return True
+        feasible = [x for x in self._finished() if not self.goal.violation(x.measures())]
+        return member in feasible and leads(member, feasible, min(member.epochs, self.base))
 
 
 def _points(lineages: list[Lineage]) -> np.ndarray:

@@ -2,11 +2,11 @@
 
 A *point* has one coordinate in [0, 1] a dimension, and is what the algorithms move. Its *values* are
 the hyperparameters themselves, with a choice given by its position. Equal values are one configuration.
+A dimension inside an option that is not chosen is *inactive*, and always has the same value.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 Values = tuple[float, ...]
+# A choice's dimension, and the position of one of its options.
+Branch = tuple[int, int]
 # The height of a one-hot feature. Two options then lie as far apart as half of a range.
 OPTION_SCALE = 0.35
 
@@ -68,6 +70,10 @@ class Dimension:
         start, width = self._span
         return (self._warp(values) - start) / width
 
+    @cached_property
+    def middle(self) -> float:
+        return self.tidy(self.decode(np.array([0.5])))[0]
+
     def tidy(self, values: np.ndarray) -> list[float]:
         """The nearest allowed values, without the rounding error of a fractional step."""
         listed = (self.nearest(values) + 0.0).tolist()
@@ -75,11 +81,22 @@ class Dimension:
 
 
 class Space:
-    """Moves between points, values and the features that the surrogate reads."""
+    """Moves between points, values and the features that the surrogate reads.
 
-    def __init__(self, dimensions: Sequence[Dimension]) -> None:
+    `branches` gives each dimension the options that hold it, or none if it is always active. A choice
+    comes before the dimensions in its options.
+    """
+
+    def __init__(self, dimensions: Sequence[Dimension], branches: Sequence[Collection[Branch]] = ()) -> None:
         self.dimensions = list(dimensions)
-        self.size = math.prod(float(d.size) for d in self.dimensions)
+        self._branches = {i: held for i, held in enumerate(branches) if held}
+        self._inside: dict[Branch | None, list[int]] = {None: []}
+        for i in range(len(self.dimensions)):
+            for branch in self._branches.get(i, [None]):
+                self._inside.setdefault(branch, []).append(i)
+        self.size = self._count(None)
+        self._middle = self.point(tuple(d.middle for d in self.dimensions))
+        self._discrete = [i for i, d in enumerate(self.dimensions) if d.size < math.inf]
         self.unordered = np.array([not d.ordered for d in self.dimensions], dtype=bool)
         # Listed numbers may be amounts or mere labels, so they get both kinds of feature.
         self._labelled = [
@@ -93,8 +110,19 @@ class Space:
     def __len__(self) -> int:
         return len(self.dimensions)
 
+    def active(self, points: np.ndarray) -> np.ndarray:
+        active = np.ones(points.shape, dtype=bool)
+        for i, branches in self._branches.items():
+            active[:, i] = False
+            for choice, option in branches:
+                size = self.dimensions[choice].size
+                chosen = np.minimum((points[:, choice] * size).astype(int), size - 1)
+                active[:, i] |= active[:, choice] & (chosen == option)
+        return active
+
     def values(self, points: np.ndarray) -> list[Values]:
-        columns = [d.tidy(d.decode(column)) for d, column in zip(self.dimensions, points.T, strict=True)]
+        coordinates = np.where(self.active(points), points, 0.5).T
+        columns = [d.tidy(d.decode(column)) for d, column in zip(self.dimensions, coordinates, strict=True)]
         return list(zip(*columns, strict=True))
 
     def point(self, values: Values) -> np.ndarray:
@@ -103,10 +131,9 @@ class Space:
     def snap(self, points: np.ndarray) -> np.ndarray:
         """Move each point to where the configuration that it stands for lies."""
         snapped = points.copy()
-        for i, dimension in enumerate(self.dimensions):
-            if dimension.size < math.inf:
-                snapped[:, i] = dimension.encode(dimension.decode(points[:, i]))
-        return snapped
+        for i in self._discrete:
+            snapped[:, i] = self.dimensions[i].encode(self.dimensions[i].decode(points[:, i]))
+        return np.where(self.active(snapped), snapped, self._middle) if self._branches else snapped
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """Snapped points, with choices one-hot so that all options are equally far apart."""
@@ -118,5 +145,22 @@ class Space:
 
     def grid(self) -> Iterator[Values]:
         """Every configuration of a finite space."""
-        axes = (d.tidy(d.low + np.arange(d.size) * (d.step or 0)) for d in self.dimensions)
-        return itertools.product(*axes)
+
+        def fill(values: Values, waiting: list[int]) -> Iterator[Values]:
+            if not waiting:
+                yield values
+                return
+            i, d = waiting[0], self.dimensions[waiting[0]]
+            for position, value in enumerate(d.tidy(d.low + np.arange(d.size) * (d.step or 0))):
+                opened = self._inside.get((i, position), [])
+                yield from fill((*values[:i], value, *values[i + 1 :]), waiting[1:] + opened)
+
+        return fill(tuple(d.middle for d in self.dimensions), self._inside[None])
+
+    def _count(self, branch: Branch | None) -> float:
+        """The configurations inside an option, or in the whole space."""
+        return math.prod(
+            float(self.dimensions[i].size)
+            + sum(self._count(option) - 1 for option in self._inside if option and option[0] == i)
+            for i in self._inside[branch]
+        )

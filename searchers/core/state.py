@@ -11,14 +11,23 @@ def dump(evolution: Evolution) -> dict[str, Any]:
     return {
         "progress": asdict(evolution.progress),
         "lineages": [
-            [x.values, list(x.losses.items()), x.epochs, x.id, x.cost, x.stalled]
+            [
+                x.values,
+                [*x.losses.items()],
+                x.epochs,
+                x.id,
+                x.cost,
+                x.stalled,
+                [*x.others.items()],
+                [*x.repeats],
+            ]
             for x in evolution.lineages.values()
         ],
         "pending": {id: trial.as_json() for id, trial in evolution.pending.items()},
         "members": {name: [x and x.values for x in members] for name, members in evolution.members.items()},
         "queue": list(evolution.queue),
         "waiting": [x.values for x in evolution.waiting],
-        "fit": evolution.fit,
+        "fits": [list(fit) for fit in evolution.fits],
     }
 
 
@@ -27,10 +36,12 @@ def load(evolution: Evolution, state: dict[str, Any]) -> None:
     evolution.progress = Progress(**state["progress"])
     for listed, losses, *rest in state["lineages"]:
         values = tuple(listed)
-        evolution.lineages[values] = Lineage(values, evolution.space.point(values), dict(losses), *rest)
+        lineage = Lineage(values, evolution.space.point(values), dict(losses), *rest)
+        lineage.others, lineage.repeats = dict(lineage.others), list(lineage.repeats)
+        evolution.lineages[values] = lineage
     evolution.pending = {id: Suggestion.from_json(fields) for id, fields in state["pending"].items()}
     for name, members in state["members"].items():
         evolution.members[name] = [None if x is None else evolution.lineages[tuple(x)] for x in members]
     evolution.queue = [tuple(values) for values in state["queue"]]
     evolution.waiting = [evolution.lineages[tuple(values)] for values in state["waiting"]]
-    evolution.fit = state["fit"]
+    evolution.fits = [list(fit) for fit in state["fits"]]

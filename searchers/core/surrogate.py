@@ -11,24 +11,6 @@ LENGTH_PRIOR = (0.0, 1.0)
 SIGNAL_PRIOR = TREND_PRIOR = (0.0, 1.0)
 NOISE_PRIOR = (-4.0, 2.0)
 MIN_NOISE = 1e-6  # Keeps the covariance positive definite.
-# Losses this many times further from the best than the median all count as equally bad.
-MAX_EXCESS = 100
-
-
-def standardise(losses: np.ndarray) -> np.ndarray:
-    """Losses of any scale as targets of unit spread, with failures last and disasters drawn in."""
-    finite = np.isfinite(losses)
-    # Halved, so that the distance between two extreme losses is still a number.
-    excess = losses[finite] / 2 - losses[finite].min() / 2
-    targets = np.ones(len(losses))
-    if excess.any():
-        typical = np.quantile(excess[excess > 0], 0.5)
-        warped = np.log1p(np.minimum(excess, min(float(typical) * MAX_EXCESS, 1e308)) / typical)
-        targets[:] = warped.max()
-        targets[finite] = warped
-    else:
-        targets[finite] = 0
-    return (targets - targets.mean()) / (targets.std() or 1.0)
 
 
 def _matern(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,8 +50,12 @@ def fit_kernel(
     start: list[float],
     steps: int,
     trending: bool,
+    runs: np.ndarray | float = 1,
 ) -> list[float]:
-    """Climb the posterior of the log length scales, trend, signal and noise by Rprop, from an earlier fit."""
+    """Climb the posterior of the log length scales, trend, signal and noise by Rprop, from an earlier fit.
+
+    Each target is the mean of so many `runs`.
+    """
     mean, spread = np.array([LENGTH_PRIOR] * (groups[-1] + 1) + [TREND_PRIOR, SIGNAL_PRIOR, NOISE_PRIOR]).T
     parameters = np.array(start) if start else mean
     stride, previous = np.full(len(mean), 0.2), np.zeros(len(mean))
@@ -80,7 +66,7 @@ def fit_kernel(
         additive = trend * (trends @ trends.T)
         distance, decay = _matern(scaled, scaled)
         kernel = signal * _correlation(distance, decay)
-        whitener = _whitener(kernel + additive + (noise + MIN_NOISE) * np.eye(len(targets)))
+        whitener = _whitener(kernel + additive + (noise / runs + MIN_NOISE) * np.eye(len(targets)))
         precision = whitener.T @ whitener
         weights = precision @ (targets - precision.sum(axis=0) @ targets / precision.sum())
         slope = (np.outer(weights, weights) - precision) / 2
@@ -88,7 +74,8 @@ def fit_kernel(
         by_feature = pull.sum(axis=0) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0)
         by_length = np.bincount(groups, by_feature * signal * 10 / 3)
         # The trends follow the length scales, but do not pull on them.
-        gradient = np.r_[by_length, (slope * additive).sum(), (slope * kernel).sum(), noise * slope.trace()]
+        by_noise = noise * (slope.diagonal() / runs).sum()
+        gradient = np.r_[by_length, (slope * additive).sum(), (slope * kernel).sum(), by_noise]
         direction = np.sign(gradient - (parameters - mean) / spread**2)
         stride *= np.where(direction * previous < 0, 0.5, 1.2)
         moved = parameters + np.minimum(stride, 1) * direction
@@ -108,6 +95,7 @@ class Surrogate:
         pending: np.ndarray,
         fit: list[float],
         trending: bool,
+        runs: np.ndarray | float = 1,
     ) -> None:
         self._trending = trending
         self._scale = np.exp(-np.array(fit)[groups])
@@ -116,7 +104,9 @@ class Surrogate:
         self._known, self._known_trends = known * self._scale, _trends(known, self._scale, trending)
         kernel, _ = self._prior(known)
         count = len(targets)
-        self._whitener = _whitener(kernel + (noise + MIN_NOISE) * np.eye(len(kernel)))
+        noises = np.full(len(known), noise)
+        noises[:count] /= runs
+        self._whitener = _whitener(kernel + np.diag(noises + MIN_NOISE))
         # The leading block of a Cholesky factor is the factor of the leading block.
         finished = self._whitener[:count, :count]
         ones, whitened = finished.sum(axis=1), finished @ targets

@@ -13,6 +13,14 @@ VARIANTS = {
     "textbook": {"strategy": "textbook"},
     "textbook, continuing": {"strategy": "textbook", "training": Training(4, max_epochs=12)},
     "textbook DE alone": {"strategy": "textbook", "nadam": 0},
+    "conditional": {"conditional": True},
+    "two objectives": {"second": True},
+    "constrained": {"constraints": {"size": {"high": 0.8}}},
+    "repeats": {"repeats": 2},
+    "all at once": {"conditional": True, "second": True, "constraints": {"size": {"high": 0.8}}, "repeats": 2}
+    | {"training": Training(9, first_epochs=3, max_epochs=18)},
+    "textbook, all at once": {"conditional": True, "second": True, "constraints": {"size": {"high": 0.8}}}
+    | {"repeats": 2, "strategy": "textbook"},
 }
 
 
@@ -25,16 +33,18 @@ def bowl(config):
 class Search:
     """Drives a searcher without Ray, and keeps the journal that a service would."""
 
-    def __init__(self, space=None, objective=bowl, **options):
+    def __init__(self, space=None, objective=bowl, conditional=False, second=False, **options):
+        branch = {"depth": tune.randint(1, 4), "leaf": tune.choice([None, tune.uniform(0, 1)])}
         self.space = space or {
             "rate": tune.loguniform(1e-5, 1),
             "shift": tune.uniform(-1, 1),
-            "kind": tune.choice(["a", "b", "c"]),
+            "kind": tune.choice(["a", "b", "c", *[branch] * conditional]),
         }
         self.objective = objective
-        self.searcher = DifferentialEvolution(
-            self.space, **{"metric": "loss", "mode": "min", "seed": 0} | options
-        )
+        options = {"metric": "loss", "mode": "min", "seed": 0} | options
+        if second:
+            options |= {"metric": ["loss", "size"], "mode": [options["mode"], "min"]}
+        self.searcher = DifferentialEvolution(self.space, **options)
         self.journal, self.configs, self.origins, self.losses = [], {}, {}, {}
         self.exchange = EliteExchange(self.searcher, on_exchange=self.journal.append)
 
@@ -49,6 +59,7 @@ class Search:
     def finish(self, id, result=None):
         result = result or self.objective(self.configs[id])
         result = result if isinstance(result, dict) else {"loss": result}
+        result = {"size": abs(self.configs[id].get("shift", 0.25) - 0.25)} | result
         self.searcher.on_trial_complete(id, result, error=result["loss"] is None)
         self.losses[id] = result["loss"]
         self.journal.append([id, self.configs[id], self.origins[id], result])
@@ -67,13 +78,14 @@ class Search:
         return [id for id in self.configs if id not in self.losses]
 
     def fresh(self):
-        """The configs of candidates that started from scratch."""
-        return [self.settings(id) for id, config in self.configs.items() if not config.get("parent")]
+        """The configs of candidates that started from scratch, for the first time."""
+        again = {id for id, origin in self.origins.items() if origin["parent"] or origin["repeat"]}
+        return [self.settings(id) for id in self.configs if id not in again]
 
     def settings(self, id):
         return {key: self.configs[id][key] for key in self.space}
 
-    def repeats(self):
+    def duplicates(self):
         return len(self.fresh()) - len(set(map(repr, self.fresh())))
 
     def replay(self, journal):

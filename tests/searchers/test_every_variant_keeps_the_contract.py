@@ -16,8 +16,8 @@ def test_the_seed_decides_the_search(variant):
 
 
 def test_maximising_mirrors_minimising(variant):
-    low = variant().run(45)
-    high = variant(objective=lambda config: -low.objective(config), mode="max").run(45)
+    low = variant().run(52)
+    high = variant(objective=lambda config: -low.objective(config), mode="max").run(52)
     assert high.configs == low.configs
     for down, up in zip(low.exchange.exchanges, high.exchange.exchanges, strict=True):
         assert up["to_nadam"]["loss"] == -down["to_nadam"]["loss"] < 0
@@ -33,7 +33,7 @@ def test_later_suggestions_do_better_than_random_ones(variant):
 def test_many_running_candidates_get_distinct_work_with_no_barrier(variant):
     run = variant().run(60, workers=45)
     assert len(run.configs) == 60 + 44
-    assert run.repeats() == 0
+    assert run.duplicates() == 0
     parents = [config["parent"] for config in run.configs.values() if config.get("parent")]
     assert len(parents) == len(set(parents))
 
@@ -43,7 +43,7 @@ def test_a_small_space_is_tried_once_and_then_finished(variant, workers):
     space = {"a": tune.choice(["x", "y", "z"]), "n": tune.lograndint(1, 9)}
     run = variant(space, lambda config: config["n"] + (config["a"] != "y")).run(200, workers)
     assert len(run.fresh()) == 24
-    assert run.repeats() == 0
+    assert run.duplicates() == 0
     assert run.searcher.suggest("one more") == Searcher.FINISHED
 
 
@@ -56,10 +56,11 @@ def test_a_space_of_constants_is_one_configuration(variant):
 @pytest.mark.parametrize("bad", [None, math.nan, math.inf, -math.inf, 1.7e308])
 def test_bad_results_rank_last(variant, bad):
     run = variant({"x": tune.uniform(0, 1)}, lambda c: {"loss": bad if c["x"] > 0.6 else abs(c["x"] - 0.3)})
-    run.run(60)
+    while len(run.fresh()) < 65:
+        run.run(1)
     xs = np.array([config["x"] for config in run.fresh()])
     assert np.abs(xs - 0.3).min() < 0.05
-    assert (xs[15:] > 0.6).mean() < 0.3
+    assert (xs[35:] > 0.6).mean() < 0.3
 
 
 @pytest.mark.filterwarnings("error")
@@ -68,13 +69,13 @@ def test_the_search_goes_on_when_results_say_nothing(variant, losses):
     rng = np.random.default_rng(0)
     run = variant(objective=lambda config: {"loss": losses[rng.integers(len(losses))]}).run(45)
     assert len(run.losses) == 45
-    assert run.repeats() == 0
+    assert run.duplicates() == 0
     json.dumps(run.exchange.exchanges, allow_nan=False)
 
 
 def test_a_generation_holds_each_population_in_full(variant):
-    run = variant().run(60)
-    counts = Counter((origin["generation"], origin["population"]) for origin in run.origins.values())
+    run = variant().run(78)
+    counts = Counter((x["generation"], x["population"]) for x in run.origins.values() if not x["repeat"])
     sizes = {"de": 15, "nadam": 5} if run.exchange.exchanges else {"de": 15}
     assert all(counts[generation, name] == sizes[name] for generation in (1, 2, 3) for name in sizes)
 
@@ -92,7 +93,7 @@ def test_given_points_are_brought_into_the_space(variant, caplog):
 
 def test_evaluated_points_are_not_suggested(variant, caplog):
     run = variant({"n": tune.randint(0, 6)}, lambda config: config["n"])
-    run.searcher.add_evaluated_point({"n": 0}, 0.5)
+    run.searcher.add_evaluated_point({"n": 0}, {"loss": 0.5, "size": 0.1})
     run.searcher.add_evaluated_point({"n": 1}, None, error=True)
     run.searcher.add_evaluated_point({"n": 2}, None, pruned=True, intermediate_values=[4.0, 3.0])
     run.searcher.add_evaluated_point({"n": 99}, 0.0)
@@ -104,12 +105,13 @@ def test_evaluated_points_are_not_suggested(variant, caplog):
 def test_a_restored_search_goes_on_as_the_saved_one_does(variant, tmp_path):
     original = variant(seed=None).run(35, workers=3)
     original.searcher.save(tmp_path / "state")
-    assert json.loads((tmp_path / "state").read_text())["version"] == 1
+    assert json.loads((tmp_path / "state").read_text())["version"] == 2
     copy = variant(seed=5)
     copy.searcher.restore(tmp_path / "state")
     copy.configs, copy.origins, copy.losses = map(dict, (original.configs, original.origins, original.losses))
     assert copy.run(20, workers=3).configs == original.run(20, workers=3).configs
     assert copy.exchange.exchanges == original.exchange.exchanges
+    assert copy.searcher.front() == original.searcher.front() != []
 
 
 def test_a_state_can_be_restored_before_the_tuner_gives_the_space(variant, tmp_path):
@@ -129,6 +131,7 @@ def test_replay_rebuilds_the_populations(variant):
         assert after[part] == before[part]
     assert resumed.exchange.exchanges == original.exchange.exchanges
     assert resumed.exchange.exchange_if_due() is None
+    assert resumed.searcher.front() == original.searcher.front() != []
     assert resumed.origins[resumed.start()]["generation"] == original.origins[original.start()]["generation"]
 
 

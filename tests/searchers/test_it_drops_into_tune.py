@@ -1,5 +1,6 @@
 import signal
 
+import numpy as np
 import pytest
 from evotune.searchers import DifferentialEvolution, EliteExchange
 from evotune.searchers.core.lineage import COMPLETE
@@ -51,6 +52,34 @@ def test_it_searches_the_tuners_space_under_asha(tmp_path):
     trained = [result.metrics["training_iteration"] for result in results]
     assert seen == [COMPLETE if iterations == 4 else iterations for iterations in trained]
     assert {1, 4} <= set(trained)
+
+
+def test_it_searches_branches_for_two_objectives_and_repeats_at_the_end(tmp_path):
+    def train(config):
+        width = config["model"].get("width", 0)
+        return {"error": 1 / (1 + width) + config["seed"] % 7 / 1e4, "size": width}
+
+    space = {"model": tune.choice([{"family": "mean"}, {"family": "net", "width": tune.randint(1, 40)}])}
+    goal = {"metric": ["error", "size"], "mode": ["min", "min"], "constraints": {"size": {"high": 20}}}
+    searcher = DifferentialEvolution(seed=0, repeats=2, **goal)
+    results = tuner(train, space, searcher, tmp_path, num_samples=16).fit()
+    configs = {result.metrics["trial_id"]: result.config["model"] for result in results}
+    front = searcher.front()
+    assert len(front) > 2
+    assert all(configs[winner.id].get("width", 0) == winner.scores["size"] <= 20 for winner in front)
+    assert {id for winner in front for id in winner.repeats} == set(list(configs)[10:])
+
+
+def test_options_that_tune_hides_are_refused_where_they_would_be_misread(tmp_path):
+    def train(config):
+        return {"loss": config["n"]}
+
+    space = {"n": tune.choice(list(2 ** np.arange(4, 9)))}
+    options = {"metric": "loss", "mode": "min", "points_to_evaluate": [{"n": 128}]}
+    for searcher in (DifferentialEvolution(**options), DifferentialEvolution(space, **options)):
+        with pytest.raises(ValueError, match=r"'n'.*as space="):
+            tuner(train, space, searcher, tmp_path).fit()
+    assert tuner(train, None, DifferentialEvolution(space, **options), tmp_path).fit()[0].config == {"n": 128}
 
 
 def test_a_restored_tuner_goes_on_to_the_end_of_the_space(tmp_path, monkeypatch):
