@@ -33,7 +33,7 @@ def cohorts(members):
 
     def workload(spec):
         kind = KINDS[spec.kind].experiment()
-        return kind(spec, argparse.Namespace(read=kind.prepare(spec).get, log=print)).workload()
+        return kind(spec, argparse.Namespace(read=kind.prepare(spec).get)).workload()
 
     rng = np.random.default_rng(0)
     search = workload(SearchSpec(data=simulate_pond(days=250), target="oxygen", preset="paper"))

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ..trainables.errors import InputError
     from .client import Client
     from .cluster.embedded import embedded_ray
-    from .errors import RunFailed
+    from .errors import ClusterError, RunFailed
     from .experiments.ensemble.spec import EnsembleSpec
     from .experiments.optimizers.spec import OptimizerBenchmarkSpec
     from .experiments.search.spec import SearchSpec
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Client",
+    "ClusterError",
     "EnsembleSpec",
     "InputError",
     "OptimizerBenchmarkSpec",
@@ -28,6 +29,7 @@ __all__ = [
 
 _MODULES = {
     "Client": ".client",
+    "ClusterError": ".errors",
     "EnsembleSpec": ".experiments.ensemble.spec",
     "InputError": "..trainables.errors",
     "OptimizerBenchmarkSpec": ".experiments.optimizers.spec",

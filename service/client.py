@@ -6,13 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import ValidationError
+
 from ..trainables.errors import InputError
 from .cluster import standing
 from .cluster.launch import start_embedded
 from .experiments.kinds import KINDS
 from .run import Run
 from .settings import Settings
-from .specs.base import RunSpec, to_seconds
+from .specs.base import RunSpec
+from .specs.evolution import WARM_START_FILE
 from .store.files import encode
 from .store.runs import Order, RunStore
 
@@ -20,12 +23,17 @@ if TYPE_CHECKING:
     from .cluster.remote import Cluster, JobStore
 
 _WARM_START_CONFIGS = 5
+_RESOURCES = {"slots", "cpus_per_trial", "gpus_per_trial", "trial_timeout"}
 
 
 class Client:
     """With no address, runs go to the cluster of `evotune cluster up`, or else each gets a Ray of its own.
 
     `storage` is a folder or an S3 URI. With an address, it is where the cluster keeps the runs.
+
+    Example:
+        run = Client().submit(SearchSpec(data="oxygen.csv", target="oxygen", budget="2m"))
+        print(run.wait().best().config)
     """
 
     def __init__(self, address: str | None = None, storage: str | Path | None = None) -> None:
@@ -47,7 +55,9 @@ class Client:
         if earlier := getattr(spec, "warm_start", None):
             inputs |= _warm_start(Run(self, earlier))
         document = spec.model_dump(mode="json")
-        return self._start(Order(name, document, inputs, spec.budget_seconds, spec.trials, began), document)
+        return self._start(
+            Order(name, document, inputs, spec.budget_seconds, spec.max_candidates, began), document
+        )
 
     def resume(
         self,
@@ -56,13 +66,25 @@ class Client:
         trials: int | None = None,
         *,
         began: float | None = None,
+        **resources: Any,
     ) -> Run:
-        """Go on with a run, for `budget` more time or up to `trials` candidates in all."""
+        """Go on with a run, for `budget` more time or up to `trials` candidates in all.
+
+        `resources` replace the run's `slots`, `cpus_per_trial`, `gpus_per_trial` or `trial_timeout`.
+        """
+        if unknown := resources.keys() - _RESOURCES:
+            raise InputError(
+                f"A resumed run cannot change {min(unknown)}; only {', '.join(sorted(_RESOURCES))}."
+            )
         try:
-            seconds = None if budget is None else to_seconds(budget)
-        except ValueError as error:
-            raise InputError(f"budget: {error}.") from None
-        order = Order(name, budget=seconds, trials=trials, began=began or time.time())
+            given = RunSpec(kind="", budget=budget, trials=trials, **resources)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(
+                f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}."
+            ) from None
+        overrides = given.model_dump(include=_RESOURCES, exclude_unset=True)
+        order = Order(name, None, {}, given.budget_seconds, trials, began or time.time(), overrides)
         return self._start(order, self.store.describe(name)["spec"])
 
     def get(self, name: str) -> Run:
@@ -99,9 +121,7 @@ class Client:
 
 def _warm_start(earlier: Run) -> dict[str, bytes]:
     """The input file that holds an earlier run's best few configs."""
-    from .experiments.evolving import WARM_START_FILE, loss_of
-
-    ranked = sorted((c for c in earlier.candidates() if c.loss is not None), key=loss_of)
+    ranked = sorted((c for c in earlier.candidates() if c.loss is not None), key=lambda c: c.rank)
     distinct = list({encode(candidate.config): candidate.config for candidate in ranked}.values())
     if not distinct:
         raise InputError(f"Run {earlier.name} has no trained candidate to start from. Name another run.")

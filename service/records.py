@@ -1,7 +1,12 @@
 """The rows of a run's journal."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True)
@@ -15,13 +20,23 @@ class Candidate:
     # In total, its ancestors' included.
     epochs: int | None = None
     parent: str | None = None
-    # Whatever else the experiment needs to replay it.
+    # Whatever else the searcher needs to replay it.
     origin: dict[str, Any] = field(default_factory=dict)
 
-    status: Literal["running", "finished", "diverged", "failed", "interrupted"] = "running"
+    status: Literal["running", "finished", "diverged", "failed", "timed_out", "interrupted"] = "running"
     loss: float | None = None
     error: str | None = None
     started: str | None = None
     finished: str | None = None
     seconds: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rank(self) -> float:
+        """Sorts the best first, and those without a loss last."""
+        return float("inf") if self.loss is None else self.loss
+
+    def as_result(self) -> dict[str, Any] | None:
+        """What a Tune searcher is told of its end; None if it has no loss."""
+        reported = {key: self.details[key] for key in ("cost", "curve") if key in self.details}
+        return None if self.loss is None else {"loss": self.loss, "seconds": self.seconds, **reported}

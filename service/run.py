@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,8 @@ from ..trainables.errors import InputError
 from .errors import RunFailed
 from .records import Candidate
 from .store.journal import to_history
-from .store.lease import State
+from .store.lease import LEASE_SECONDS, SILENT
+from .store.status import Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +30,13 @@ class Document(dict[str, Any]):
 
 
 class Run:
+    """A handle on a stored run. Every call reads the store afresh.
+
+    Example:
+        run = Client().get("pond")
+        print(run.wait().trials().sort_values("loss").head())
+    """
+
     def __init__(self, client: "Client", name: str) -> None:
         self.name = name
         self._client = client
@@ -106,15 +115,28 @@ class Run:
             if not follow:
                 return
 
-    def watch(self, latest_attempt: bool = False) -> Iterator[tuple[State, list[str]]]:
-        """The state and the log's new lines, again and again until the run ends."""
-        store, shown = self._client.store, 0
+    def watch(self, latest_attempt: bool = False, patient: bool = True) -> Iterator[tuple[Status, list[str]]]:
+        """The status and the log's new lines, again and again until the run ends.
+
+        A driver that falls silent may only be asleep. If `patient`, it is given time to wake.
+        """
+        store, shown, silent_polls, was_active = self._client.store, 0, 0, False
         while True:
-            status, lines = store.watch(self.name)
-            state = State.of(status)
-            yield state, [line for by, line in lines[shown:] if by == state.attempt or not latest_attempt]
+            document, lines = store.watch(self.name)
+            status = Status.from_json(document)
+            silent_polls = silent_polls + 1 if status.message == SILENT else 0
+            if patient and silent_polls:
+                alive = status.driver.is_alive(since=status.heartbeat)
+                # Counted in polls, since this process may have slept too.
+                grace = was_active and silent_polls * store.poll_seconds < LEASE_SECONDS
+                if alive or (alive is None and grace):
+                    status = replace(
+                        status, status="waiting", message="its driver is silent, and may be asleep"
+                    )
+            was_active = status.active
+            yield status, [line for by, line in lines[shown:] if by == status.attempt or not latest_attempt]
             shown = max(shown, len(lines))
-            if not state.active:
+            if not status.active:
                 return
             time.sleep(store.poll_seconds)
 
@@ -126,7 +148,7 @@ class Run:
         if state.status == "interrupted":
             raise RunFailed(
                 f"Run {self.name} was interrupted: {state.message}. "
-                f"Resume it to go on from its {state.candidates} candidates."
+                f"Resume it to go on from its {state.counts.candidates} candidates."
             )
         return self
 
@@ -134,20 +156,20 @@ class Run:
         """Start no more candidates, and deliver the result. With `now`, drop the running ones and end."""
         self._client.store.request_stop(self.name, now)
         if wait:
-            self._end(None)
+            self._end(None, patient=False)
         return self
 
-    def resume(self, budget: str | float | None = None, trials: int | None = None) -> "Run":
+    def resume(self, budget: str | float | None = None, trials: int | None = None, **resources: Any) -> "Run":
         """Go on, for `budget` more time or up to `trials` candidates in all."""
-        return self._client.resume(self.name, budget, trials)
+        return self._client.resume(self.name, budget, trials, **resources)
 
     def delete(self) -> None:
         """Remove a run that has ended, with all its files."""
         self._client.store.delete(self.name)
 
-    def _end(self, timeout: float | None) -> State:
+    def _end(self, timeout: float | None, patient: bool = True) -> Status:
         began = time.monotonic()
-        for state, _ in self.watch():
+        for state, _ in self.watch(patient=patient):
             if not state.active:
                 return state
             if timeout is not None and time.monotonic() - began > timeout:

@@ -53,7 +53,8 @@ def client(tmp_path):
     client = Client(storage=tmp_path / "runs")
     yield client
     for run in client.list():
-        client.get(run["name"]).stop(now=True)
+        if run["status"] != "damaged":
+            client.get(run["name"]).stop(now=True)
 
 
 @pytest.fixture(scope="session")

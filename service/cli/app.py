@@ -9,8 +9,9 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from ...trainables.errors import InputError
-from ..errors import RunFailed
+from ..errors import ClusterError, RunFailed
 from ..experiments.kinds import KINDS
+from ..text import printable
 
 # Title -> command -> where it is, and what it does.
 _COMMANDS = {
@@ -57,7 +58,7 @@ def build_app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status 0 is success, 2 bad input, 1 a failed run and 130 an interrupt."""
+    """Exit status 0 is success, 2 bad input, 1 a failed run or cluster, and 130 an interrupt."""
     try:
         build_app()(arguments)
         sys.stdout.flush()
@@ -66,9 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain of it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (InputError, OSError, RunFailed) as error:
-        print(f"evotune: {error}", file=sys.stderr)
-        return 1 if isinstance(error, RunFailed) else 2
+    except (InputError, OSError, RunFailed, ClusterError) as error:
+        print(*map(printable, f"evotune: {error}".split("\n")), sep="\n", file=sys.stderr)
+        return 1 if isinstance(error, RunFailed | ClusterError) else 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0

@@ -6,7 +6,7 @@ from cyclopts import App, Parameter, validators
 
 from ..cluster import standing
 from ..settings import Settings
-from ..store.lease import State
+from ..store.status import Driver
 from .options import Json
 from .output import print_json
 
@@ -31,7 +31,7 @@ def up(
         print_json({"address": cluster.address, "token_file": token_file, "pid": cluster.pid})
         return
     print(f"The local cluster {'was already' if running else 'is'} up, until `evotune cluster down`.")
-    print(State(dashboard=cluster.address, token_file=token_file).login())
+    print(Driver(dashboard=cluster.address, token_file=token_file).login())
 
 
 @app.command

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from ..errors import RunFailed
 from ..run import Run
-from ..store.lease import State
+from ..store.status import Status
+from ..text import printable
 from .options import Place
-from .output import print_json, print_result, printable
+from .output import print_json, print_result
 
 _TIME_STAMP = len("2000-01-01T00:00:00Z ")
 
@@ -42,20 +43,20 @@ def see_through(run: Run, place: Place, detach: bool, json: bool) -> None:
     (print_json if json else print_result)(run.best())
 
 
-def _this_attempt(run: Run) -> Iterator[tuple[State, list[str]]]:
+def _this_attempt(run: Run) -> Iterator[tuple[Status, list[str]]]:
     for state, lines in run.watch(latest_attempt=True):
         # The result or the error says how it ended.
         news = [line[_TIME_STAMP:] for line in lines]
         yield state, [printable(line) for line in news if not line.startswith(("Failed: ", "Interrupted: "))]
 
 
-def _print(updates: Iterator[tuple[State, list[str]]]) -> None:
+def _print(updates: Iterator[tuple[Status, list[str]]]) -> None:
     for _, lines in updates:
         for line in lines:
             print(line, file=sys.stderr, flush=True)
 
 
-def _draw(updates: Iterator[tuple[State, list[str]]]) -> None:
+def _draw(updates: Iterator[tuple[Status, list[str]]]) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
@@ -70,10 +71,14 @@ def _draw(updates: Iterator[tuple[State, list[str]]]) -> None:
             progress.update(bar, description=printable(_caption(state)), completed=state.spent, total=total)
 
 
-def _caption(state: State) -> str:
+def _caption(state: Status) -> str:
     if state.status == "waiting":
         return f"waiting: {state.message}"
-    if not state.slots:
+    if not state.activity.slots:
         return "starting Ray" if state.status == "starting" else "starting workers"
     stage = "stopping, " if state.status == "stopping" else ""
-    return stage + ("" if state.generation is None else f"generation {state.generation}, ") + state.progress()
+    return (
+        stage
+        + ("" if state.counts.generation is None else f"generation {state.counts.generation}, ")
+        + state.progress()
+    )

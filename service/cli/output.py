@@ -8,13 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..store.files import encode
+from ..text import printable
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(" ", text)
 
 
 def print_json(document: Any) -> None:

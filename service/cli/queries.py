@@ -1,5 +1,6 @@
 """Commands that only read the store."""
 
+import sys
 from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..records import Candidate
-from ..store.lease import State
+from ..store.status import Status
+from ..text import printable
 from .options import HERE, Json, Name, Place
-from .output import print_json, print_result, print_table, printable, write_csv
+from .output import print_json, print_result, print_table, write_csv
 
 CsvFile = Annotated[Path | None, Parameter(help="Write a CSV file instead of a table.")]
 
@@ -21,7 +23,13 @@ def list_runs(*, json: Json = False, place: Place = HERE) -> None:
         print_json(runs)
         return
     columns = ("name", "kind", "status", "candidates", "best", "target", "created")
-    print_table(columns, ([*(run[key] for key in columns[:-1]), f"{run['created'][:19]}Z"] for run in runs))
+    created = [f"{run['created'][:19]}Z" if run["created"] else None for run in runs]
+    print_table(
+        columns, ([*map(run.get, columns[:-1]), when] for run, when in zip(runs, created, strict=True))
+    )
+    for run in runs:
+        if run["status"] == "damaged":
+            print(printable(run["message"]), file=sys.stderr)
 
 
 def status(name: Name, /, *, json: Json = False, place: Place = HERE) -> None:
@@ -29,12 +37,12 @@ def status(name: Name, /, *, json: Json = False, place: Place = HERE) -> None:
     if json:
         print_json(document)
         return
-    state = State.of(document)
+    state = Status.from_json(document)
     print(printable(f"{name}: {state.status}" + (f" ({state.message})" if state.message else "")))
-    generation = "" if state.generation is None else f"generation {state.generation}, "
+    generation = "" if state.counts.generation is None else f"generation {state.counts.generation}, "
     print(printable(f"{generation}{state.progress()}, {timedelta(seconds=round(state.spent))} spent"))
-    if state.active and state.dashboard:
-        print(f"{state.running} training on {state.slots} workers. {state.login()}")
+    if state.active and state.driver.dashboard:
+        print(f"{state.activity.running} training on {state.activity.slots} workers. {state.driver.login()}")
     if state.status == "interrupted":
         print(f"Go on with `evotune resume {name}{place.flags()}`.")
 

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...trainables.bundles import unbundle
@@ -20,13 +21,16 @@ if TYPE_CHECKING:
 
     from ..store.runs import RunStore
 
-REQUEST = "EVOTUNE_REQUEST"
 PYTHON = "EVOTUNE_PYTHON"
 HOOK = "evotune.service.cluster.agent.leave_directions"
+# The second lets the driver keep the run's data out of its workers' runtime environment.
+VARIABLES = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
 _CLUSTER = "EVOTUNE_GCS_ADDRESS"
 # Travels beside the input files.
 ORDER = ".order.json"
 _ANSWER = "evotune-answer "
+# The answer of a job that has become a driver. People read that log.
+_ACCEPTED = "The cluster has accepted the run."
 
 
 def leave_directions() -> None:
@@ -40,12 +44,14 @@ def leave_directions() -> None:
     os.environ[_CLUSTER] = ray.get_runtime_context().gcs_address
 
 
-def pack(document: Any) -> str:
-    """As plain ASCII, which neither a shell nor Ray's expansion of variables will alter."""
-    return base64.b64encode(json.dumps(document).encode()).decode()
+def part_name(number: int) -> str:
+    """Part 0 is the request, and the others are the run's input."""
+    return f"evotune_part_{number}"
 
 
 def find_answer(output: str) -> "dict[str, Any] | None":
+    if _ACCEPTED in output.splitlines():
+        return {"value": None}
     found = re.search(rf"^{_ANSWER}(.*)\n", output, re.MULTILINE)
     return json.loads(found[1]) if found else None
 
@@ -63,6 +69,16 @@ def _answer(**document: Any) -> None:
     print(_ANSWER + json.dumps(document), flush=True)
 
 
+def _take_part(job: str, number: int) -> bytes:
+    """Read and remove it, since Ray would keep it in its cache."""
+    for folder in sys.path:
+        if (file := Path(folder, part_name(number), job)).is_file():
+            content = file.read_bytes()
+            file.unlink()
+            return content
+    raise InputError("Part of the upload did not reach the cluster. Try again.")
+
+
 def _query(store: "RunStore", request: "dict[str, Any]") -> None:
     value = getattr(store, request["query"])(*request["arguments"])
     with suppress(OSError):
@@ -73,27 +89,29 @@ def _query(store: "RunStore", request: "dict[str, Any]") -> None:
 
 def _drive(store: "RunStore", request: "dict[str, Any]") -> bool:
     import logging
+    from dataclasses import replace
 
     import ray
-    from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get
 
-    from ..driver.attempt import Attempt, seconds_since
+    from ..driver.attempt import Attempt
+    from ..driver.budget import seconds_since
     from ..store.runs import Order
     from .resources import Demand, possible_nodes
 
-    os.environ["RAY_ADDRESS"] = os.environ[_CLUSTER]
-    ray.init(logging_level=logging.ERROR, log_to_driver=False)
-    inputs = unbundle(b"".join(_internal_kv_get(part) or b"" for part in request["parts"]))
-    for part in request["parts"]:
-        _internal_kv_del(part)
+    job = request["job"]
+    inputs = unbundle(b"".join(_take_part(job, 1 + number) for number in range(request["parts"])))
     order = Order(**json.loads(inputs.pop(ORDER)), inputs=inputs)
-    Demand.stated_by(order.spec or store.describe(order.name)["spec"]).require(possible_nodes())
+    os.environ["RAY_ADDRESS"] = os.environ.get(_CLUSTER) or os.environ["RAY_ADDRESS"]
+    source = Path(__file__).parents[2]
+    only_source = {"py_modules": [str(source)], "excludes": ["__pycache__"]}
+    ray.init(logging_level=logging.ERROR, log_to_driver=False, runtime_env=only_source)
+    Demand.stated_by(store.spec_for(order)).require(possible_nodes())
     lease = store.begin(order)
-    lease.renew(job=request["job"], token_file=request["token_file"])
+    lease.renew(driver=replace(lease.status.driver, job=job, token_file=request["token_file"]))
     store.files.write(marker(request["session"]), b"")
-    attempt = Attempt(store, lease, seconds_since(order.began, request["elapsed"]))
+    attempt = Attempt(store, lease, seconds_since(order.began, request["elapsed"]), shared=True)
     del inputs, order
-    _answer(value=None)
+    print(_ACCEPTED, flush=True)
 
     @contextmanager
     def session() -> "Iterator[str]":
@@ -104,8 +122,8 @@ def _drive(store: "RunStore", request: "dict[str, Any]") -> bool:
 
 
 def main() -> None:
-    request = json.loads(base64.b64decode(os.environ[REQUEST]))
     try:
+        request = json.loads(_take_part(sys.argv[-1], 0))
         if request["python"] != python_version():
             raise InputError(
                 f"The cluster runs Python {python_version()}, and this client Python {request['python']}. "

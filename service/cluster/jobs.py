@@ -1,9 +1,14 @@
-"""Ray's Jobs API. Spoken directly, since Ray's own client takes longer to import than a query may take."""
+"""A cluster's Ray Jobs, through which a client starts runs and asks about the store."""
 
-import hashlib
+import json
+import logging
 import os
 import secrets
+import shlex
+import shutil
+import tempfile
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -12,9 +17,12 @@ from urllib.parse import urlsplit
 
 import requests
 
-from ...trainables.bundles import bundle
 from ...trainables.errors import InputError
+from ..errors import ClusterError
+from ..text import without_credentials
 from . import agent
+from .environment import environment
+from .ray_internals import SETUP_HOOK_VARIABLE
 
 # Ray refuses an upload over 100 MiB.
 PART_BYTES = 64 * 2**20
@@ -30,142 +38,165 @@ def ray_token() -> str | None:
     return path.read_text().strip() if path.is_file() else None
 
 
-def _own_source() -> dict[str, bytes]:
-    from ... import searchers, service, trainables
-
-    # With an __init__.py it wins over any evotune that the cluster has installed.
-    files = {"evotune/__init__.py": b""}
-    for package in (searchers, service, trainables):
-        root = Path(package.__path__[0])
-        for path in root.rglob("*"):
-            if path.is_file() and "__pycache__" not in path.parts:
-                files[f"evotune/{root.name}/{path.relative_to(root).as_posix()}"] = path.read_bytes()
-    return files
-
-
 class Jobs:
-    def __init__(self, address: str, token: str | None) -> None:
-        self.address = address
-        self._token = token
-        self._http = requests.Session()
+    def __init__(self, address: str, token: str | None, variables: Mapping[str, str]) -> None:
+        """`variables` are for the environment of every job."""
+        self.address, self._token, self._variables = address, token, variables
+        self._shown = without_credentials(address)
+        # Ray's client prefers these to the address that it is given.
+        self._environment: dict[str, str | None] = dict.fromkeys(("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"))
         # A proxy cannot reach this machine's loopback, and should not see its token.
-        self._http.trust_env = urlsplit(address).hostname not in ("127.0.0.1", "localhost", "::1")
-        self._http.auth = self._sign
+        if urlsplit(address).hostname in ("127.0.0.1", "localhost", "::1"):
+            self._environment["no_proxy"] = "*"
 
     @cached_property
     def session(self) -> str:
         """Names this life of the cluster's head. Refuses a cluster that cannot serve this client."""
-        response = self._request("GET", "/api/version", timeout=10, missing_ok=True)
+        response = self._ask_version(self._token)
+        # With authentication off, a head refuses any request that carries a token.
+        if response.status_code == 401 and self._token and (without := self._ask_version(None)).ok:
+            response, self._token = without, None
+        if response.status_code in (401, 403):
+            raise InputError(
+                f"The cluster at {self._shown} {'refused the token' if self._token else 'needs a token'}. "
+                "Put the one that `ray get-auth-token` prints on its head into RAY_AUTH_TOKEN, or name its "
+                "file in RAY_AUTH_TOKEN_PATH."
+            )
+        if response.status_code >= 500:
+            raise ClusterError(
+                f"The cluster at {self._shown} answered {response.status_code}. Try again later."
+            )
         try:
             theirs, session = response.json()["ray_version"], response.json()["session_name"]
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{self.address} is not a Ray dashboard. Give the head's dashboard, usually on port 8265."
+                f"{self._shown} is not a Ray dashboard. Give the head's dashboard, usually on port 8265."
             ) from None
         if theirs.split(".")[:2] != version("ray").split(".")[:2]:
             raise InputError(
-                f"The cluster at {self.address} runs Ray {theirs}, and evotune here has {version('ray')}. "
-                "Install that version on the cluster."
+                f"The cluster at {self._shown} runs Ray {theirs}, and evotune here has {version('ray')}. "
+                f"Install the cluster's here, with `pip install ray=={theirs}`."
             )
         return session
 
-    def upload(self, content: bytes) -> list[str]:
-        """Leave bytes with the head, in as many parts as it takes. It drops them after ten minutes."""
-        parts = []
-        for start in range(0, len(content), PART_BYTES):
-            name = f"_ray_pkg_{secrets.token_hex(16)}.zip"
-            parts.append(self._put(name, content[start : start + PART_BYTES]))
-        return parts
-
-    def ask(self, title: str, request: dict[str, Any], metadata: dict[str, str]) -> tuple[str, Any]:
+    def ask(
+        self, title: list[str], request: dict[str, Any], metadata: dict[str, str], inputs: bytes = b""
+    ) -> tuple[str, Any]:
         """Start a job that serves `request`. Returns its id and its answer; the job may go on after that."""
-        job = f"evotune-{title.replace(' ', '-')}-{secrets.token_hex(3)}"
-        environment = {
-            "py_modules": [self._source],
-            "worker_process_setup_hook": agent.HOOK,
-            "env_vars": {
-                agent.REQUEST: agent.pack({**request, "job": job, "session": self.session}),
-                "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-                "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": agent.HOOK,
-            },
-        }
-        entrypoint = f'"${{{agent.PYTHON}:-python}}" -m {agent.__name__} {title}'
-        body = {"entrypoint": entrypoint, "submission_id": job, "runtime_env": environment}
-        self._request("POST", "/api/jobs/", json={**body, "metadata": metadata})
-        deadline = time.monotonic() + _ANSWER_SECONDS
+        job = "-".join(["evotune", *title, secrets.token_hex(3)])
+        variables = {**self._variables, **agent.VARIABLES, SETUP_HOOK_VARIABLE: agent.HOOK}
+        with tempfile.TemporaryDirectory() as scratch:
+            parts = [inputs[start : start + PART_BYTES] for start in range(0, len(inputs), PART_BYTES)]
+            request = {**request, "job": job, "session": self.session, "parts": len(parts)}
+            # Modules are the one thing that a job can bring several of, each as an upload of its own.
+            modules = [_staged_source(Path(scratch))]
+            for number, content in enumerate([json.dumps(request).encode(), *parts]):
+                modules.append(Path(scratch, agent.part_name(number)))
+                modules[-1].mkdir()
+                (modules[-1] / job).write_bytes(content)
+            self._call(
+                "submit_job",
+                entrypoint=f'"${{{agent.PYTHON}:-python}}" -m {agent.__name__} {shlex.join([*title, job])}',
+                submission_id=job,
+                metadata=metadata,
+                runtime_env={
+                    "py_modules": list(map(str, modules)),
+                    "worker_process_setup_hook": agent.HOOK,
+                    "env_vars": variables,
+                },
+            )
         try:
-            while time.monotonic() < deadline:
-                ended, output = self.has_ended(job), self.output(job)
-                if (answer := agent.find_answer(output)) is not None:
-                    if "refusal" in answer:
-                        raise InputError(answer["refusal"])
-                    return job, answer["value"]
-                if ended:
-                    reason = output[-2000:] or self._request("GET", f"/api/jobs/{job}").json()["message"]
-                    raise InputError(
-                        f"The cluster at {self.address} could not start evotune. Check that its Python has "
-                        f"evotune's dependencies. It said:\n{reason.strip()}"
-                    )
-                time.sleep(_POLL_SECONDS)
+            return job, self._answer(job)
         except KeyboardInterrupt:
-            self.stop(job)
+            self._call("stop_job", job)
             raise
-        self.stop(job)
-        raise InputError(f"The cluster at {self.address} did not start the job. Check it in its dashboard.")
 
     def has_ended(self, job: str) -> bool:
         """A restarted head has forgotten its jobs."""
-        response = self._request("GET", f"/api/jobs/{job}", missing_ok=True)
-        return not response.ok or response.json()["status"] not in ("PENDING", "RUNNING")
+        status = self._call("get_job_status", job)
+        return status is None or status.is_terminal()
 
     def output(self, job: str) -> str:
-        response = self._request("GET", f"/api/jobs/{job}/logs", missing_ok=True)
-        return response.json()["logs"] if response.ok else ""
-
-    def stop(self, job: str) -> None:
-        self._request("POST", f"/api/jobs/{job}/stop", missing_ok=True)
+        return self._call("get_job_logs", job) or ""
 
     def forget(self, job: str) -> None:
         """Take a job that has answered off the dashboard's list, which is for runs."""
         while not self.has_ended(job):
             time.sleep(_POLL_SECONDS / 2)
-        self._request("DELETE", f"/api/jobs/{job}", missing_ok=True)
+        self._call("delete_job", job)
 
-    @property
-    def _source(self) -> str:
-        content = bundle(_own_source())
-        return self._put(f"_ray_pkg_{hashlib.sha256(content).hexdigest()[:32]}.zip", content)
+    def _answer(self, job: str) -> Any:
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while time.monotonic() < deadline:
+            ended, output = self.has_ended(job), self.output(job)
+            if (answer := agent.find_answer(output)) is not None:
+                if "refusal" in answer:
+                    raise InputError(answer["refusal"])
+                return answer["value"]
+            if ended:
+                reason = output[-2000:] or getattr(self._call("get_job_info", job), "message", "")
+                raise ClusterError(
+                    f"The cluster at {self._shown} could not start evotune. Check that its Python has "
+                    f"evotune's dependencies. It said:\n{reason.strip()}"
+                )
+            time.sleep(_POLL_SECONDS)
+        self._call("stop_job", job)
+        raise ClusterError(f"The cluster at {self._shown} did not start the job. Check it in its dashboard.")
 
-    def _put(self, name: str, content: bytes) -> str:
-        # Asking for a package is also what starts its expiry.
-        if not self._request("GET", f"/api/packages/gcs/{name}", missing_ok=True).ok:
-            self._request("PUT", f"/api/packages/gcs/{name}", data=content)
-        return f"gcs://{name}"
-
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._token:
-            request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
-
-    def _request(
-        self, method: str, path: str, timeout: float = 300, missing_ok: bool = False, **options: Any
-    ) -> requests.Response:
+    def _ask_version(self, token: str | None) -> requests.Response:
+        """Not through Ray's client, which has no timeout and takes longer to import than a query may take."""
         try:
-            response = self._http.request(method, self.address + path, timeout=(5, timeout), **options)
+            with environment(self._environment):
+                return requests.get(f"{self.address}/api/version", headers=_headers(token), timeout=(5, 10))
         except requests.RequestException as error:
-            raise InputError(
-                f"No Ray dashboard answers at {self.address} ({type(error).__name__}). Check the address "
-                "(usually http://HEAD:8265) and any tunnel. To read runs from a store that this machine "
-                "can reach, give --storage without --address."
-            ) from error
-        if response.status_code in (401, 403):
-            problem = "refused the token" if self._token else "needs a token"
-            raise InputError(
-                f"The cluster at {self.address} {problem}. Put the one that `ray get-auth-token` prints on "
-                "its head into RAY_AUTH_TOKEN, or name its file in RAY_AUTH_TOKEN_PATH."
-            )
-        if not response.ok and not (missing_ok and response.status_code == 404):
-            raise InputError(
-                f"The cluster at {self.address} answered {response.status_code}: {response.text[-1000:]}"
-            )
-        return response
+            raise self._silent(error) from error
+
+    @cached_property
+    def _client(self) -> Any:
+        from ray.job_submission import JobSubmissionClient
+
+        self.session  # noqa: B018  Settles whether to send the token.
+        logging.getLogger("ray").setLevel(logging.ERROR)
+        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        return JobSubmissionClient(self.address, headers=_headers(self._token))
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """None if there is no such job."""
+        from ray.exceptions import RayError
+
+        try:
+            with environment(self._environment):
+                return getattr(self._client, method)(*arguments, **options)
+        except (ConnectionError, requests.RequestException) as error:
+            raise self._silent(error) from error
+        except (ClusterError, InputError):
+            raise
+        except (RuntimeError, RayError) as error:
+            if "status code 404" in str(error):
+                return None
+            raise ClusterError(f"The cluster at {self._shown} answered: {str(error)[-1000:]}") from error
+
+    def _silent(self, error: Exception) -> ClusterError:
+        return ClusterError(
+            f"No Ray dashboard answers at {self._shown} ({type(error).__name__}). Check the address "
+            "(usually http://HEAD:8265) and any tunnel. To read runs from a store that this machine "
+            "can reach, give --storage without --address."
+        )
+
+
+def _headers(token: str | None) -> dict[str, Any]:
+    """None keeps Ray's client from adding a token of its own, and is not sent."""
+    return {"Authorization": token and f"Bearer {token}"}
+
+
+def _staged_source(scratch: Path) -> Path:
+    """A copy, since a checkout holds much else, and Ray leaves out whatever a .gitignore names."""
+    from ... import searchers, service, trainables
+
+    root = scratch / "evotune"
+    for package in (searchers, service, trainables):
+        folder = Path(package.__path__[0])
+        shutil.copytree(folder, root / folder.name, ignore=shutil.ignore_patterns("__pycache__"))
+    # With this it wins over any evotune that the cluster has installed.
+    (root / "__init__.py").touch()
+    return root

@@ -6,14 +6,15 @@ import re
 import time
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from ...trainables.bundles import bundle
 from ...trainables.errors import InputError
 from ..settings import Settings
-from ..store.lease import State
 from ..store.runs import Order, RunStore
+from ..store.status import Status
+from ..text import without_credentials
 from . import agent, standing
+from .head import real_home
 from .jobs import Jobs, ray_token
 
 # Each status read through a job takes the cluster a few seconds.
@@ -27,11 +28,10 @@ class Cluster:
         if not address.startswith(("http://", "https://")):
             raise InputError(f"{address} is not a dashboard's address. Give one like http://HEAD:8265.")
         local = standing.find()
-        is_local = local and urlsplit(address).netloc.replace(
-            "localhost", "127.0.0.1"
-        ) in local.address.split("/")
+        is_local = local and address.replace("//localhost:", "//127.0.0.1:") == local.address
         self._token_file = Settings().token_file() if is_local else None
-        self.jobs = Jobs(address, self._token_file.read_text() if self._token_file else ray_token())
+        token = self._token_file.read_text() if self._token_file else ray_token()
+        self.jobs = Jobs(address, token, real_home() if is_local else {})
         self._storage = storage
 
     def store(self) -> "RunStore | JobStore":
@@ -45,11 +45,9 @@ class Cluster:
 
     def start(self, order: Order, kind: str, target: str | None) -> None:
         """Returns once the cluster has accepted the run."""
-        self.jobs.session  # noqa: B018  Refuses before a long upload.
         terms = json.dumps({key: value for key, value in vars(order).items() if key != "inputs"})
         request = {
-            "parts": self.jobs.upload(bundle({**order.inputs, agent.ORDER: terms.encode()})),
-            "address": self.jobs.address,
+            "address": without_credentials(self.jobs.address),
             "token_file": self._token_file and str(self._token_file),
             "elapsed": time.time() - order.began,
         }
@@ -60,10 +58,11 @@ class Cluster:
             "kind": kind,
             **({"target": target} if target else {}),
         }
-        self.jobs.ask(f"{kind} {order.name}", self._signed(request), metadata)
+        inputs = bundle({**order.inputs, agent.ORDER: terms.encode()})
+        self.jobs.ask([kind, order.name], self._signed(request), metadata, inputs)
 
     def query(self, query: str, *arguments: Any) -> Any:
-        job, value = self.jobs.ask("query", self._signed({"query": query, "arguments": arguments}), {})
+        job, value = self.jobs.ask(["query"], self._signed({"query": query, "arguments": arguments}), {})
         self.jobs.forget(job)
         return value
 
@@ -93,7 +92,7 @@ class JobStore:
         """Between refreshes, new lines come from the run's own job, whose log costs the cluster nothing."""
         jobs = self._cluster.jobs
         fetched, status, lines = self._watched.get(name, (0.0, {}, []))
-        job = status.get("job") if State.of(status).active else None
+        job = status["job"] if status and Status.from_json(status).active else None
         if not job or time.time() - fetched > _REFRESH_SECONDS or jobs.has_ended(job):
             status, lines = self._cluster.query("watch", name)
             self._watched[name] = time.time(), status, lines

@@ -1,11 +1,9 @@
-"""What a trial takes, how many fit, and each run's fair part of a shared cluster."""
+"""What a trial takes, and how many fit."""
 
-import json
 import math
-import threading
-import time
+import os
+import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +15,6 @@ Node = Mapping[str, float]
 
 # Two trials on a GPU let one train while the other compiles or reports.
 _TRIALS_PER_GPU = 2
-# Unless told otherwise, a run makes a cluster grow to hold one generation at most.
-_GROWTH_SLOTS = 20
-_NAMESPACE = b"evotune-runs"
-_POLL_SECONDS = 1.0
-_FORGOTTEN_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -67,16 +60,10 @@ def choose_demand(cpus: int, gpus: float | None, trains_on_gpu: bool, nodes: Seq
 
 
 def this_machine() -> Node:
-    """What an embedded Ray would find, without starting it."""
-    from ray._private.accelerators import NvidiaGPUAcceleratorManager
-    from ray._private.utils import get_num_cpus
-
+    """At least what an embedded Ray would find, without starting it."""
     settings = Settings()
-    found = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators
-    return {
-        "CPU": settings.cpus or get_num_cpus(),
-        "GPU": found() if settings.gpus is None else settings.gpus,
-    }
+    gpus = int(bool(shutil.which("nvidia-smi"))) if settings.gpus is None else settings.gpus
+    return {"CPU": settings.cpus or os.cpu_count() or 1, "GPU": gpus}
 
 
 def live_nodes() -> list[Node]:
@@ -88,69 +75,3 @@ def live_nodes() -> list[Node]:
 def possible_nodes() -> Sequence[Node]:
     """The nodes that an autoscaler could have at once, or without one those that are there."""
     return max(live_nodes(), largest_cluster(), key=len)
-
-
-def fair_part(mine: float, others: Sequence[float]) -> float:
-    """Max-min fairness, in fractions of the cluster: what modest runs leave is split among the rest."""
-    left, wishes = 1.0, sorted([*others, mine])
-    for served, wish in enumerate(wishes):
-        level = left / (len(wishes) - served)
-        if wish >= level:
-            return min(mine, level)
-        left -= wish
-    return mine
-
-
-class Share:
-    """This run's part of the cluster. Runs post their wishes in Ray's key-value store, and all agree."""
-
-    def __init__(self, demand: Demand, slots: int | None, candidates: int | None) -> None:
-        import ray
-
-        self._demand, self._stated, self._candidates = demand, slots, candidates
-        self._key = f"{time.time():.3f}-{ray.get_runtime_context().get_job_id()}".encode()
-        self._closed = threading.Event()
-        # Slots to ask for, and how many of them the nodes that are up could hold.
-        self.slots = self.live_slots = 1
-        # More runs than slots: someone has to wait for a turn.
-        self.crowded = False
-        self.polls = 0
-        self._poll()
-        threading.Thread(target=self._keep_polling, daemon=True).start()
-
-    def close(self) -> None:
-        from ray.experimental.internal_kv import _internal_kv_del
-
-        self._closed.set()
-        _internal_kv_del(self._key, namespace=_NAMESPACE)
-
-    def _keep_polling(self) -> None:
-        while not self._closed.wait(_POLL_SECONDS):
-            with suppress(Exception):  # The driver notices when `polls` stops growing.
-                self._poll()
-
-    def _poll(self) -> None:
-        from ray.experimental import internal_kv as kv
-
-        live = self._demand.fits(live_nodes())
-        capacity = max(self._demand.fits(largest_cluster()), live, 1)
-        wish = (
-            min(self._stated or max(live, _GROWTH_SLOTS), self._candidates or capacity, capacity) / capacity
-        )
-        kv._internal_kv_put(self._key, json.dumps([time.time(), wish]).encode(), namespace=_NAMESPACE)
-        others: dict[bytes, float] = {}
-        for key in set(kv._internal_kv_list(b"", namespace=_NAMESPACE)) - {self._key}:
-            seen, other = json.loads(kv._internal_kv_get(key, namespace=_NAMESPACE) or "[0, 0]")
-            if time.time() - seen < _FORGOTTEN_SECONDS:
-                others[key] = other
-            else:
-                kv._internal_kv_del(key, namespace=_NAMESPACE)
-        part = fair_part(wish, list(others.values())) * capacity
-        # Slots are whole, so the oldest of the runs that want more round up and the rest round down.
-        rivals = [key for key, other in others.items() if other * capacity > part + 1e-6]
-        rank = sum(key < self._key for key in rivals)
-        whole = math.floor(part + 1e-6)
-        self.slots = max(1, whole + (rank < round((part - whole) * (len(rivals) + 1))))
-        self.live_slots = max(1, min(self.slots, live))
-        self.crowded = len(others) >= capacity
-        self.polls += 1

@@ -1,21 +1,23 @@
-"""The local cluster of `evotune cluster up`: a process that does nothing but hold an embedded Ray."""
+"""The local cluster of `evotune cluster up`: a process that does nothing but hold a Ray head."""
 
-import fcntl
 import json
 import os
 import signal
 import sys
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 
 import psutil
 
-from ..errors import RunFailed
+from ..errors import ClusterError
 from ..settings import Settings
+from .head import local_head
 from .launch import instruct, instructions, spawn
 
-# Locked for as long as its process lives, so a stale id in it is never believed.
 _RECORD = "cluster.json"
+# Where Prometheus finds the cluster's metrics ports.
+_TARGETS = "prom_metrics_service_discovery.json"
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,21 @@ class StandingCluster:
     address: str
     gcs_address: str
 
+    def is_up(self) -> bool:
+        """An id may have passed to another process since."""
+        try:
+            return _MODULE in psutil.Process(self.pid).cmdline()
+        except psutil.Error:
+            return False
+
+
+_MODULE = "evotune.service.cluster.standing"
+
 
 def find() -> StandingCluster | None:
-    path = Settings().path(_RECORD)
-    if not path.exists():
-        return None
-    with path.open() as record:
-        try:
-            fcntl.flock(record, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            content = record.read()
-            return StandingCluster(**json.loads(content)) if content else None
+    with suppress(FileNotFoundError, ValueError):
+        cluster = StandingCluster(**json.loads(Settings().path(_RECORD).read_text()))
+        return cluster if cluster.is_up() else None
     return None
 
 
@@ -43,12 +49,12 @@ def up(cpus: int | None = None, gpus: int | None = None) -> StandingCluster:
     """Start it, unless it is up already."""
     if cluster := find():
         return cluster
-    host = spawn("evotune.service.cluster.standing", "cluster.log")
+    host = spawn(_MODULE, "cluster.log")
     instruct(host, {"cpus": cpus, "gpus": gpus})
     try:
         while not (cluster := find()):
-            if host.poll() is not None:
-                raise RunFailed(
+            if host.poll():
+                raise ClusterError(
                     f"The local cluster did not start; {Settings().path('cluster.log')} says why."
                 )
             time.sleep(0.1)
@@ -60,39 +66,35 @@ def up(cpus: int | None = None, gpus: int | None = None) -> StandingCluster:
 
 def down() -> bool:
     """End it, with any runs on it. Returns whether it was up."""
-    cluster = find()
-    if cluster:
-        host = psutil.Process(cluster.pid)
-        host.terminate()
-        while find():
+    if cluster := find():
+        psutil.Process(cluster.pid).terminate()
+        while cluster.is_up():
             time.sleep(0.05)
     return cluster is not None
 
 
 def _host() -> None:
-    import ray
+    from filelock import FileLock, Timeout
 
-    from .embedded import embedded_ray
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    size = instructions()
-    with Settings().path(_RECORD).open("a") as record:
-        # Waits only for a reader, or behind a host that started at the same moment and makes this one spare.
-        while True:
-            try:
-                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if find():
-                    return
-                time.sleep(0.05)
-        record.truncate(0)
-        with embedded_ray(size["cpus"], size["gpus"], log_to_driver=False) as address:
-            gcs_address = ray.get_runtime_context().gcs_address
-            record.write(json.dumps({"pid": os.getpid(), "address": address, "gcs_address": gcs_address}))
-            record.flush()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    size, settings = instructions(), Settings()
+    lock = FileLock(settings.path("cluster.lock"), timeout=0.1)
+    # Another host may be starting, which makes this one spare, or ending.
+    while not lock.is_locked:
+        with suppress(Timeout):
+            lock.acquire()
+        if find():
+            return
+    record, targets = settings.path(_RECORD), settings.path(_TARGETS)
+    with local_head(size["cpus"], size["gpus"]) as head:
+        targets.unlink(missing_ok=True)
+        targets.symlink_to(head.folder / _TARGETS)
+        record.write_text(json.dumps(asdict(StandingCluster(os.getpid(), head.dashboard, head.gcs_address))))
+        try:
             while True:
                 time.sleep(3600)
+        finally:
+            record.unlink()
 
 
 if __name__ == "__main__":

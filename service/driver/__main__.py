@@ -6,16 +6,16 @@ from ..cluster.embedded import embedded_ray
 from ..cluster.launch import instructions
 from ..store.lease import Lease
 from ..store.runs import RunStore
-from .attempt import Attempt, seconds_since
+from .attempt import Attempt
+from .budget import seconds_since
 
 
 def main() -> None:
     order = instructions()
     store = RunStore(order["storage"])
     lease = Lease.adopt(store.files, order["name"], order["claim"])
-    attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]))
-    # None starts the dashboard, but lets the run go on if it fails.
-    went_well = attempt.carry_out(embedded_ray(log_to_driver=False, include_dashboard=None))
+    attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]), shared=False)
+    went_well = attempt.carry_out(embedded_ray(log_to_driver=False))
     # Leave at once: everything is stored, and after an interrupt a thread may still be loading.
     os._exit(0 if went_well else 1)
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from ..records import Candidate
-from ..store.lease import State
+from ..store.status import Counts, Status
 from ..store.writer import RunWriter
 
 # Prometheus sees each as ray_evotune_NAME, with the labels `run` and `kind`.
@@ -36,13 +36,13 @@ class Metrics:
             for name, description in METRICS.items()
         }
 
-    def publish(self, state: State, rate: float) -> None:
-        values = vars(state) | {
-            "candidates_planned": state.planned,
-            "candidates_failed": state.failures,
-            "candidates_running": state.running,
+    def publish(self, status: Status, rate: float) -> None:
+        values = status.to_json() | {
+            "candidates_planned": status.limits.planned,
+            "candidates_failed": status.counts.failures,
+            "candidates_running": status.activity.running,
             "candidates_per_second": rate,
-            "waiting": state.status == "waiting",
+            "waiting": status.status == "waiting",
         }
         for name, gauge in self._gauges.items():
             if values[name] is not None:
@@ -52,20 +52,23 @@ class Metrics:
 class TensorBoard:
     """Writes to a scratch folder and copies from there, since the store may be a bucket."""
 
-    def __init__(self, store: RunWriter, state: State) -> None:
+    def __init__(self, store: RunWriter, counts: Counts, attempt: int) -> None:
         from tensorboardX import SummaryWriter
 
-        self._store, self._state = store, state
+        self._store, self._counts = store, counts
         self._scratch = tempfile.TemporaryDirectory()
-        self._writer = SummaryWriter(self._scratch.name, filename_suffix=f".{state.attempt}")
+        self._writer = SummaryWriter(self._scratch.name, filename_suffix=f".{attempt}")
         self._uploaded = time.monotonic()
 
     def record(self, candidate: Candidate) -> None:
-        values = {f"loss/{candidate.population or 'all'}": candidate.loss, "loss/best": self._state.best_loss}
+        values = {
+            f"loss/{candidate.population or 'all'}": candidate.loss,
+            "loss/best": self._counts.best_loss,
+        }
         values |= {f"config/{key}": value for key, value in candidate.config.items()}
         for tag, value in values.items():
             if isinstance(value, int | float):
-                self._writer.add_scalar(tag, value, self._state.candidates)
+                self._writer.add_scalar(tag, value, self._counts.candidates)
         if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
             self._writer.flush()
             self._upload()

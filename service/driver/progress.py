@@ -1,67 +1,64 @@
 """Keeps a run's counts, and tells its story in the log."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..records import Candidate
-from ..store.lease import State
-from ..store.writer import RunWriter
+from ..store.status import Counts, Status
+from .budget import Budget
 
 # The longest that the log stays silent while candidates finish.
 _QUIET_SECONDS = 30.0
 
 
 class Progress:
-    def __init__(self, state: State, store: RunWriter) -> None:
-        self._state, self._store = state, store
-        self.describe_loss: Callable[[float], str] = str
-        self.listeners: list[Callable[[Candidate], None]] = []
-        # Running candidates by generation, for the generations that have no line yet.
-        self._untold: Counter[int] = Counter()
-        self._told_generation = -1
-        self._told_at, self._told_count = time.monotonic(), 0
-        self._first_start: float | None = None
-        self._inherited = 0
-
-    def restore(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
-        """The journal is exact; the state of an attempt that was killed is a moment older."""
-        state = self._state
-        state.candidates = state.failures = 0
-        state.best_loss = state.best = state.generation = None
+    def __init__(
+        self,
+        history: Sequence[Candidate | dict[str, Any]],
+        budget: Budget,
+        log: Callable[[str], None],
+        describe_loss: Callable[[float], str],
+    ) -> None:
+        self._budget, self._log, self._describe_loss = budget, log, describe_loss
+        # From the journal, which is exact. The status of an attempt that was killed is a moment older.
+        self.counts = Counts()
         for entry in history:
             if isinstance(entry, Candidate):
                 self._count(entry)
-        state.exchanges = len(history) - state.candidates
-        self._inherited = self._told_count = state.candidates
+        self.counts.exchanges = len(history) - self.counts.candidates
+        self.listeners: list[Callable[[Candidate], None]] = []
+        # The ids of running candidates by generation, for the generations that have no line yet.
+        self._untold: dict[int, set[str]] = {}
+        self._told_generation = -1
+        self._inherited = self._told_count = self.counts.candidates
+        self._told_at = time.monotonic()
+        self._first_start: float | None = None
 
     def started(self, candidates: Sequence[Candidate]) -> None:
         self._first_start = self._first_start or time.monotonic()
-        self._state.running += len(candidates)
         for candidate in candidates:
             if candidate.generation is not None and candidate.generation > self._told_generation:
-                self._untold[candidate.generation] += 1
-                self._state.generation = max(self._state.generation or 0, candidate.generation)
+                self._untold.setdefault(candidate.generation, set()).add(candidate.id)
+                self.counts.generation = max(self.counts.generation or 0, candidate.generation)
 
     def ended(self, candidate: Candidate) -> None:
-        self._state.running -= 1
         self._count(candidate)
-        if candidate.generation is not None and candidate.generation in self._untold:
-            self._untold[candidate.generation] -= 1
+        for running in self._untold.values():
+            running.discard(candidate.id)
         if candidate.error:
-            self._store.log(f"Candidate {candidate.id} failed: {candidate.error}")
+            self._log(f"Candidate {candidate.id} {candidate.status.replace('_', ' ')}: {candidate.error}")
         for listener in self.listeners:
             listener(candidate)
 
     def exchanged(self, exchange: dict[str, Any]) -> None:
-        self._state.exchanges += 1
+        self.counts.exchanges += 1
         moves = [
-            f"{move['id']} ({self.describe_loss(move['loss'])}) joins {population}"
+            f"{move['id']} ({self._describe_loss(move['loss'])}) joins {population}"
             for key, population in (("to_nadam", "Nadam"), ("to_de", "DE"))
             if (move := exchange.get(key))
         ]
-        self._store.log(f"Exchange {self._state.exchanges}: {'; '.join(moves) or 'no elite moves'}")
+        self._log(f"Exchange {self.counts.exchanges}: {'; '.join(moves) or 'no elite moves'}")
 
     def tick(self, last: bool = False) -> None:
         """A generation is over once a later one has begun and none of its candidates is running."""
@@ -69,29 +66,31 @@ class Progress:
             self._told_generation = min(self._untold)
             del self._untold[self._told_generation]
             self._tell(f"Generation {self._told_generation}", last)
-        if self._state.candidates > self._told_count and time.monotonic() - self._told_at > _QUIET_SECONDS:
+        if self.counts.candidates > self._told_count and time.monotonic() - self._told_at > _QUIET_SECONDS:
             self._tell("So far")
 
     def rate(self) -> float:
         """Candidates a second in this attempt."""
-        done = self._state.candidates - self._inherited
+        done = self.counts.candidates - self._inherited
         return done / (time.monotonic() - self._first_start) if done > 0 and self._first_start else 0.0
 
-    def seconds_left(self, of_budget: float | None) -> float | None:
-        state, rate = self._state, self.rate()
-        by_count = max(0, state.planned - state.candidates) / rate if state.planned and rate else None
+    def seconds_left(self) -> float | None:
+        rate, planned, of_budget = self.rate(), self._budget.limits.planned, self._budget.seconds_left()
+        by_count = max(0, planned - self.counts.candidates) / rate if planned and rate else None
         return min((left for left in (of_budget, by_count) if left is not None), default=None)
 
     def _count(self, candidate: Candidate) -> None:
-        state = self._state
-        state.candidates += 1
+        counts = self.counts
+        counts.candidates += 1
         if candidate.generation is not None:
-            state.generation = max(state.generation or 0, candidate.generation)
+            counts.generation = max(counts.generation or 0, candidate.generation)
         if candidate.loss is None:
-            state.failures += 1
-        elif state.best_loss is None or candidate.loss < state.best_loss:
-            state.best_loss, state.best = candidate.loss, self.describe_loss(candidate.loss)
+            counts.failures += 1
+        elif counts.best_loss is None or candidate.loss < counts.best_loss:
+            counts.best_loss, counts.best = candidate.loss, self._describe_loss(candidate.loss)
 
     def _tell(self, heading: str, last: bool = False) -> None:
-        self._told_at, self._told_count = time.monotonic(), self._state.candidates
-        self._store.log(f"{heading}: {self._state.progress(time_left=not last)}")
+        self._told_at, self._told_count = time.monotonic(), self.counts.candidates
+        left = None if last else self.seconds_left()
+        status = Status(seconds_left=left, limits=self._budget.limits, counts=self.counts)
+        self._log(f"{heading}: {status.progress()}")

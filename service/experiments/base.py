@@ -1,39 +1,21 @@
 """What the driver asks of every kind of experiment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ...trainables.work import Outcome, Task, Workload
 from ..records import Candidate
+from ..store.writer import RunWriter
+from .results import Result
 
 if TYPE_CHECKING:
     from ray.tune import Callback
+    from ray.tune.search import Searcher
 
-
-class RunContext(Protocol):
-    """An experiment's view of its run. Only the driver touches the store."""
-
-    def read(self, name: str) -> bytes | None:
-        """One of the run's files, or None if there is no such file."""
-        ...
-
-    def write(self, name: str, content: bytes) -> None:
-        """Replace one of the run's files, whole or not at all."""
-        ...
-
-    def artifact(self, candidate_id: str) -> bytes | None:
-        """What a finished candidate left, unless it was dropped."""
-        ...
-
-    def record_exchange(self, exchange: dict[str, Any]) -> None:
-        """Journal and log an elite exchange."""
-        ...
-
-    def log(self, line: str) -> None:
-        """Tell the user something."""
-        ...
+# The input, the model and the report's figures, in runs on a time series.
+SERIES_FILE, MODEL_FILE, REPORT_FILE = "series.npz", "model.npz", "report.json"
 
 
 @dataclass(frozen=True)
@@ -41,28 +23,28 @@ class Allowance:
     """What the run may still spend. None means no limit."""
 
     seconds: float | None
-    # Less those that are running. Zero once the user has asked the run to stop.
+    # Less those that are running.
     candidates: int | None
     slots: int
     # Bytes of GPU memory that a trial may use; None on a CPU.
     gpu_memory: int | None = None
 
 
-@dataclass(frozen=True)
-class Cohort:
-    """The work of one Tune trial."""
-
-    tasks: Sequence[Task]
-    # One journal row a task. Closing steps have none, so a resumed run does them again.
-    candidates: Sequence[Candidate] = field(default_factory=tuple)
-
-
 class Experiment(ABC):
-    """Decides what to train and what it all came to. Built in the driver as `Kind(spec, context)`."""
+    """Decides what to train and what it all came to. It lives in the driver.
 
-    def __init__(self, spec: Any, context: RunContext) -> None:
-        self.spec = spec
-        self.context = context
+    For each trial the driver asks for `next_ids`, has the `searcher` suggest a config for each, and sends
+    their `task`s to a worker. It journals how they ended, tells the searcher and calls `record`. After the
+    last candidate come the `closing_tasks`.
+    """
+
+    def __init__(self, spec: Any, store: RunWriter) -> None:
+        self.spec, self.store = spec, store
+        # The candidates that have a loss, by id.
+        self.scored: dict[str, Candidate] = {}
+        self.best: Candidate | None = None
+        # Those whose weights are needed, but were missing or damaged when this attempt began.
+        self.lost: list[Candidate] = []
 
     @classmethod
     @abstractmethod
@@ -73,37 +55,75 @@ class Experiment(ABC):
     def workload(self) -> Workload:
         """What every worker receives."""
 
+    @property
     @abstractmethod
+    def searcher(self) -> "Searcher": ...
+
+    @abstractmethod
+    def next_ids(self, allowance: Allowance) -> list[str]:
+        """The candidates for one trial. With none, the run waits for running trials, and then closes."""
+
+    @abstractmethod
+    def candidate(self, id: str, config: dict[str, Any]) -> Candidate:
+        """The journal's row for what the searcher has just suggested."""
+
+    @abstractmethod
+    def result(self) -> Result:
+        """What `evotune best` shows. Called often, so cheap."""
+
+    def task(self, candidate: Candidate) -> Task:
+        return Task(candidate.id, candidate.config)
+
+    def record(self, candidate: Candidate, artifact: bytes | None) -> None:
+        """Take in a candidate that has ended. It may come again, with an artifact that it lacked."""
+        if candidate.loss is not None:
+            self.scored[candidate.id] = candidate
+            if not self.best or candidate.loss < self.best.rank:
+                self.best = candidate
+
     def replay(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
-        """Take in the finished candidates and the exchanges of earlier attempts, in journal order."""
+        """Take in the candidates and the exchanges of earlier attempts, in journal order."""
+        for entry in history:
+            if isinstance(entry, Candidate):
+                self.record(entry, None)
+        for id in sorted(self.needed_artifacts() & self.scored.keys()):
+            if (artifact := self.store.artifact(id)) is None:
+                self.lost.append(self.scored[id])
+            else:
+                self.record(self.scored[id], artifact)
 
-    @abstractmethod
-    def next_cohort(self, allowance: Allowance) -> Cohort | None:
-        """Work for a free slot. None waits for running trials or, if there are none, ends the run."""
+    def needed_artifacts(self) -> set[str]:
+        """The candidates whose artifacts must stay in the store."""
+        return set()
 
-    @abstractmethod
-    def tell(self, outcome: Outcome, candidate: Candidate | None) -> None:
-        """Take in a task's end, after it was journalled. A closing step has no candidate."""
+    def is_done(self, allowance: Allowance) -> bool:
+        """Whether to train no more candidates. Asked only once one has a loss."""
+        return allowance.seconds == 0
 
-    @abstractmethod
-    def summary(self) -> dict[str, Any]:
-        """The JSON-safe result so far, which `evotune best` shows. Called often, so cheap."""
+    def closing_tasks(self, allowance: Allowance) -> list[Task]:
+        """The next trial that follows the search. These are not journalled, so a resumed run repeats them."""
+        return []
 
-    def conclude(self) -> None:  # noqa: B027
-        """Last work in the driver, once every trial has ended and before the last `summary`."""
+    def record_closing(self, outcome: Outcome) -> None:
+        raise NotImplementedError
+
+    def publish(self) -> None:
+        """Store the result with its files. A delivered model stays until another is delivered."""
+        result = self.result()
+        if not (result.provisional and self.store.stored.result.get("test")):
+            self.store.publish(result.to_json())
+
+    def check_result(self) -> None:  # noqa: B027
+        """Raise `RunFailed` if the run has ended with nothing of use."""
 
     def planned(self) -> int | None:
-        """How many candidates the run holds if the spec sets no `trials`; None if time alone ends it."""
+        """How many candidates the run holds if the user sets no limit; None if time alone ends it."""
         return None
 
     def describe_loss(self, loss: float) -> str:
         """A candidate's loss, as progress shows it."""
         return f"loss {loss:.5g}"
 
-    def callbacks(self) -> list["Callback"]:
+    def callbacks(self, on_exchange: Callable[[dict[str, Any]], None]) -> list["Callback"]:
         """Tune callbacks to run with."""
         return []
-
-    def needed_artifacts(self) -> set[str] | None:
-        """The candidates whose artifacts must stay in the store; None keeps all."""
-        return None

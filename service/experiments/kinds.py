@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,6 +24,10 @@ class Kind:
 
     def experiment(self) -> type["Experiment"]:
         return getattr(import_module(f".{self.name}.experiment", __package__), self.experiment_class)
+
+    def report(self) -> ModuleType:
+        """Has the page's `subject` and its `SECTIONS`."""
+        return import_module(f".{self.name}.report", __package__)
 
 
 KINDS = {

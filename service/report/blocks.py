@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from markupsafe import Markup
@@ -138,3 +139,11 @@ def spoken(name: str) -> str:
 
 def with_unit(name: str, unit: str | None) -> str:
     return f"{name} ({unit})" if unit and unit not in name else name
+
+
+def last_name(place: Any) -> Any:
+    """A file's name alone. A report gets passed around, and a URI can hold a password."""
+    if isinstance(place, list):
+        return list(map(last_name, place))
+    path = place.partition("?")[0] if "://" in place else place
+    return PurePosixPath(path.replace("\\", "/")).name

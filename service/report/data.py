@@ -32,7 +32,7 @@ def search_data(run: Snapshot) -> Section:
     for key, role in (("features", "Columns whose past is offered"), ("known", "Columns known in advance")):
         columns += f" {role}: {', '.join(result[key])}." if result[key] else ""
     blocks = [Text(columns), *repairs(run)]
-    if "spikes" in result and run.spec["preset"] != "paper":
+    if result.get("spikes") is not None and run.spec["preset"] != "paper":
         spikes = (
             f"The target has {counted(result['spikes'], 'spike')}, far from the readings just before. Spikes "
             "are kept out of training and of the model's inputs, and they stay in the scores."

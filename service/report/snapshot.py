@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from ..records import Candidate
+from .blocks import with_unit
 
 if TYPE_CHECKING:
     from ..run import Run
@@ -18,7 +19,7 @@ class Snapshot:
     spec: dict[str, Any]
     result: dict[str, Any]
     history: Sequence[Candidate | dict[str, Any]]
-    # What the last delivery left. A resumed run still has it, although it no longer belongs to `result`.
+    # The figures that were stored with the result.
     delivered: dict[str, Any]
 
     @classmethod
@@ -26,6 +27,13 @@ class Snapshot:
         # In the reverse of the order of writing, so that whatever the result names is there.
         status, result = run.status(), run.best()
         return cls(status, run.spec(), result, run.history(), json.loads(run.read("report.json") or "{}"))
+
+    @property
+    def target(self) -> str:
+        """The column that a run on a series forecasts, with its unit."""
+        return with_unit(
+            self.result.get("target") or self.spec["target"] or "a series", self.result.get("unit")
+        )
 
     @cached_property
     def candidates(self) -> list[Candidate]:

@@ -67,6 +67,9 @@ class RunSpec(BaseModel):
     trials: int | None = Field(default=None, ge=1)
     """How many candidates to train at most."""
 
+    trial_timeout: Annotated[str | float, AfterValidator(_checked_duration)] | None = None
+    """End a candidate that trains for longer than this, such as 10m."""
+
     gpus_per_trial: Annotated[float, Field(ge=0), AfterValidator(_checked_share)] | None = None
     """The share of a GPU that a trial takes; 0 trains on the CPU. By default, chosen from the cluster."""
 
@@ -78,6 +81,11 @@ class RunSpec(BaseModel):
 
     tensorboard: bool = False
     """Also write TensorBoard events into the run's folder."""
+
+    @property
+    def max_candidates(self) -> int | None:
+        """The limit that the user has set, if any."""
+        return self.trials
 
     @property
     def budget_seconds(self) -> float | None:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import field_serializer, field_validator
 
 from ..reading.options import ReadOptions
+from ..text import without_credentials
 from .base import RunSpec
 
 
@@ -25,4 +26,4 @@ class DataSpec(RunSpec, ReadOptions):
     @field_serializer("data", when_used="json")
     def _label(self, data: Any) -> str:
         """A run stores the series itself, so its spec only says where that came from."""
-        return data if isinstance(data, str) else "DataFrame"
+        return without_credentials(data) if isinstance(data, str) else "DataFrame"

@@ -7,6 +7,9 @@ from pydantic import Field, FiniteFloat, model_validator
 from .base import RunSpec
 from .ranges import Space
 
+# An input file: a JSON list of configs to try first.
+WARM_START_FILE = "warm_start.json"
+
 
 class EvolutionSpec(RunSpec):
     space: Space = Field(default_factory=dict)
@@ -47,3 +50,8 @@ class EvolutionSpec(RunSpec):
     @property
     def generation_size(self) -> int:
         return self.population * self.steps + self.nadam
+
+    @property
+    def max_candidates(self) -> int | None:
+        limits = self.trials, self.generations and self.generations * self.generation_size
+        return min(filter(None, limits), default=None)

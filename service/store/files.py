@@ -1,18 +1,24 @@
 """The few file operations that a store needs, on a folder or a bucket."""
 
+import io
 import os
+import re
 import secrets
 import shutil
+import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from pydantic_core import from_json, to_json
 
 from ...trainables.errors import InputError
+from ..errors import DamagedRun
+from ..text import without_credentials
 
 T = TypeVar("T")
 
@@ -20,6 +26,20 @@ T = TypeVar("T")
 def encode(document: Any) -> bytes:
     """Strict JSON on one line. NaN becomes null, and NumPy's values plain ones."""
     return to_json(document, inf_nan_mode="null", fallback=lambda value: value.tolist())
+
+
+def escaped(name: str) -> str:
+    """As one part of a path, which cannot lead out of its folder."""
+    return quote(name, safe="").replace("..", "%2E%2E")
+
+
+def attempt_of(name: str) -> int:
+    """The attempt that wrote one of a folder's `numbered` files."""
+    return int(re.split(r"[-.]", name)[0])
+
+
+def _as_object(document: Any) -> dict[str, Any]:
+    return {**document}
 
 
 class Files(ABC):
@@ -54,9 +74,28 @@ class Files(ABC):
         """Many reads, at once where that is quicker."""
         return [fetch(path) for path in paths]
 
-    def read_json(self, path: str) -> Any:
-        content = self.read(path)
-        return None if content is None else from_json(content)
+    def numbered(self, folder: str) -> list[str]:
+        """The files that attempts wrote there, and not what a file manager or an editor has added."""
+        return [name for name in self.names(folder) if re.fullmatch(r"\d{4,}(-\w+)?\.(jsonl?|txt)", name)]
+
+    def read_json(self, path: str, convert: Callable[[Any], T] = _as_object) -> T | None:
+        try:
+            return None if (content := self.read(path)) is None else convert(from_json(content))
+        except (ValueError, TypeError, KeyError, PermissionError, IsADirectoryError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not the JSON that evotune wrote"
+            raise DamagedRun(path, reason) from error
+
+    def read_whole(self, path: str, archive: bool = False) -> bytes | None:
+        """As `read`, but refuses an archive or a JSON file that was cut short or altered."""
+        content, archive = self.read(path), archive or path.endswith((".npz", ".zip", ".keras"))
+        try:
+            if content is not None and path.endswith(".json"):
+                from_json(content)
+            elif content is not None and archive and zipfile.ZipFile(io.BytesIO(content)).testzip():
+                raise ValueError("a checksum is wrong")
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise DamagedRun(path, error) from error
+        return content
 
 
 class Folder(Files):
@@ -93,6 +132,10 @@ class Folder(Files):
         (self.root / path).unlink(missing_ok=True)
 
     def remove_folder(self, folder: str) -> None:
+        # A folder that cannot be listed cannot be emptied either.
+        for path in [self.root / folder, *(self.root / folder).glob("*/")]:
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                path.chmod(0o700)
         shutil.rmtree(self.root / folder)
 
     @staticmethod
@@ -112,9 +155,12 @@ class Bucket(Files):
         from pyarrow import ArrowException, fs
 
         try:
-            self._system, root = fs.FileSystem.from_uri(uri)
-        except (ArrowException, ValueError) as error:
-            raise InputError(f"{uri} is not a store: {error}. Give a folder or s3://bucket/path.") from error
+            # With that option a small write is one request, in place of three.
+            self._system, root = fs.FileSystem.from_uri(
+                f"{uri}{'&' if '?' in uri else '?'}allow_delayed_open=true"
+            )
+        except (ArrowException, ValueError):
+            raise _not_a_store(uri) from None
         self._root = root.rstrip("/")
         self._selector = fs.FileSelector
 
@@ -132,8 +178,13 @@ class Bucket(Files):
         return content
 
     def write(self, path: str, content: bytes) -> None:
-        with self._system.open_output_stream(f"{self._root}/{path}", compression=None) as file:
-            file.write(content)
+        def put() -> None:
+            with self._system.open_output_stream(f"{self._root}/{path}", compression=None) as file:
+                file.write(content)
+
+        # Arrow commits a stream even after an exception. Interrupts reach the main thread only.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(put).result()
 
     def names(self, folder: str) -> list[str]:
         selector = self._selector(f"{self._root}/{folder}".rstrip("/"), allow_not_found=True)
@@ -151,7 +202,14 @@ class Bucket(Files):
             return list(pool.map(fetch, paths))
 
 
+def _not_a_store(uri: str) -> InputError:
+    return InputError(f"{without_credentials(uri)} is not a store. Give a folder or s3://bucket/path.")
+
+
 def open_files(storage: str) -> Files:
-    if "://" in storage and not storage.startswith("file://"):
+    """Other file systems may not replace a file in one step, or list a new one at once."""
+    if storage.startswith("s3://"):
         return Bucket(storage)
-    return Folder(Path(storage.removeprefix("file://")).expanduser().absolute())
+    if "://" in (path := storage.removeprefix("file://")):
+        raise _not_a_store(storage)
+    return Folder(Path(path).expanduser().absolute())

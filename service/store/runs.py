@@ -1,18 +1,25 @@
 """The store of runs, as clients see it."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import quote
 
 from ...trainables.errors import InputError
+from ..errors import DamagedRun
+from ..experiments.kinds import KINDS
+from ..records import now
 from ..settings import Settings
 from ..specs.base import checked_name
-from .files import encode, open_files
+from ..text import without_credentials
+from .files import attempt_of, encode, escaped, open_files
 from .journal import read_journal, read_lines
-from .lease import Lease, State, now, read_state
+from .lease import Lease, read_status
+from .results import read_result
+from .status import Limits, Status
 
-FORMAT = 1
+# Format 1 differs in where results and artifacts lie, and is read as it is.
+FORMAT = 2
 
 
 @dataclass
@@ -26,11 +33,8 @@ class Order:
     budget: float | None = None
     trials: int | None = None
     began: float = field(default_factory=time.time)
-
-
-def entry(run: str, folder: str, name: str) -> str:
-    """The path of a run's file or artifact. No name leads out of its folder."""
-    return f"{run}/{folder}/{quote(name, safe='').replace('..', '%2E%2E')}"
+    # Options of the spec that a resume replaces.
+    overrides: dict[str, Any] = field(default_factory=dict)
 
 
 class RunStore:
@@ -40,70 +44,106 @@ class RunStore:
         settings = Settings()
         self.location = storage or settings.storage or str(settings.path("runs"))
         self.files = open_files(self.location)
+        self._shown = without_credentials(self.location)
         self.poll_seconds = 0.1 if self.files.appends else 1.0
 
     def describe(self, name: str) -> dict[str, Any]:
         """A run's name, kind, time of creation and spec."""
-        document = self.files.read_json(f"{_safe(name)}/run.json")
+        document = self.files.read_json(path := f"{_safe(name)}/run.json")
+        if document is None and self.files.numbered(f"{name}/journal"):
+            raise DamagedRun(path, "it is missing")
         if document is None:
-            raise InputError(f"There is no run named {name} in {self.location}. `evotune list` shows them.")
-        if document.get("format") != FORMAT:
-            raise InputError(
-                f"Run {name} is in store format {document.get('format')}, and this evotune reads {FORMAT}. "
-                "Use the evotune that wrote it, or a newer one."
-            )
-        return document
+            raise InputError(f"There is no run named {name} in {self._shown}. `evotune list` shows them.")
+        match document:
+            case {"format": int(number)} if number > FORMAT:
+                raise InputError(
+                    f"Run {name} is in store format {number}, and this evotune reads up to {FORMAT}. "
+                    "Use the evotune that wrote it, or a newer one."
+                )
+            case {"format": int(), "kind": str(kind), "created": str(), "spec": dict()} if kind in KINDS:
+                return document
+        raise DamagedRun(path, "it does not describe a run")
+
+    def spec_for(self, order: Order) -> dict[str, Any]:
+        """The spec that an order would run under."""
+        if order.spec is not None:
+            return order.spec
+        spec = self.describe(order.name)["spec"]
+        return {**spec, **read_status(self.files, order.name).limits.overrides, **order.overrides}
 
     def status(self, name: str) -> dict[str, Any]:
         run = self.describe(name)
         heading = {"name": name, "kind": run["kind"], "created": run["created"]}
-        return {**heading, "target": run["spec"].get("target"), **asdict(read_state(self.files, name))}
+        return {**heading, "target": run["spec"].get("target"), **read_status(self.files, name).to_json()}
 
     def statuses(self) -> list[dict[str, Any]]:
         """Every run, newest first."""
 
         def status(name: str) -> dict[str, Any] | None:
             try:
-                return self.status(name)
-            except ValueError:
+                found = self.status(name)
+                read_result(self.files, name)
+                return found
+            except (DamagedRun, PermissionError) as error:
+                if not self._is_run(name):
+                    return None
+                unknown = {"name": name, "kind": None, "created": "", "target": None}
+                return {**unknown, **Status("damaged", str(error)).to_json()}
+            except InputError:
                 return None  # The folder holds something else.
 
         found = filter(None, self.files.each(status, self.files.names("")))
         return sorted(found, key=lambda run: run["created"], reverse=True)
 
     def result(self, name: str) -> dict[str, Any]:
-        """The experiment's latest summary, with how the run stands."""
+        """The experiment's latest result, with how the run stands."""
         status = self.status(name)
         shared = {key: status[key] for key in ("name", "kind", "status", "candidates", "exchanges")}
-        return {**shared, "config": None, **(self.files.read_json(f"{name}/summary.json") or {}), **shared}
+        return {**shared, "config": None, **read_result(self.files, name).result, **shared}
 
     def journal(self, name: str) -> dict[str, Any]:
-        state = State.of(self.status(name))
-        return {"alive": state.active, "rows": read_journal(self.files, f"{name}/journal", state.attempt)}
+        status = Status.from_json(self.status(name))
+        return {"alive": status.active, "rows": read_journal(self.files, name, status.attempt)}
 
     def watch(self, name: str) -> tuple[dict[str, Any], list[tuple[int, str]]]:
         """The status, and a log that is at least as recent, each line with its attempt."""
         status, lines = self.status(name), read_lines(self.files, f"{name}/log")
-        return status, [(attempt, line.decode(errors="replace")) for attempt, line in lines]
+        return status, [(attempt_of(file), line.decode(errors="replace")) for file, line in lines]
 
     def read(self, name: str, file: str) -> bytes | None:
+        """A file of the result, or an input file."""
         self.describe(name)
-        return self.files.read(entry(name, "files", file))
+        missing = None
+        # A driver may replace the result, and remove its files, between the two reads.
+        while (path := read_result(self.files, name).files.get(file)) != missing:
+            if (content := self.files.read_whole(f"{name}/{path}")) is not None:
+                return content
+            missing = path
+        if missing:
+            raise DamagedRun(f"{name}/{missing}", "it is missing")
+        return self.files.read_whole(f"{name}/files/{escaped(file)}")
 
     def request_stop(self, name: str, at_once: bool) -> None:
-        state = State.of(self.status(name))
-        if state.active:
-            self.files.write(f"{name}/stop-{state.attempt:04d}", b"now" if at_once else b"soon")
+        """Also reaches a driver that seems dead, in case it wakes up."""
+        status = Status.from_json(self.status(name))
+        if status.active or status.status == "interrupted":
+            self.files.write(f"{name}/stop-{status.attempt:04d}", b"now" if at_once else b"soon")
 
     def delete(self, name: str) -> None:
-        self.describe(name)
-        Lease.take(self.files, name)
+        try:
+            self.describe(name)
+        except (DamagedRun, PermissionError):
+            if not self._is_run(name):
+                raise InputError(f"{name} in {self._shown} is not a run, so it stays.") from None
+        # No driver is at work on a run whose status cannot be read, since it would have written a new one.
+        with suppress(DamagedRun, PermissionError):
+            Lease.take(self.files, name)
         self.files.remove_folder(name)
 
     def holds(self, name: str) -> bool:
         """Whether a name is taken, by a run or by anything else. A creation that died holds nothing."""
         contents = self.files.names(_safe(name))
-        return "run.json" in contents or (bool(contents) and "attempts" not in contents)
+        return bool(contents) and not ("attempts" in contents and {"attempts", "files"} >= set(contents))
 
     def begin(self, order: Order) -> Lease:
         """Create or reopen a run, and claim its next attempt."""
@@ -111,16 +151,23 @@ class RunStore:
             return self._reopen(order) if order.spec is None else self._create(order, order.spec)
         except OSError as error:
             raise InputError(
-                f"Cannot write to {self.location}: {error}. Check its permissions, credentials and free "
+                f"Cannot write to {self._shown}: {error}. Check its permissions, credentials and free "
                 "space, or give another --storage."
             ) from error
 
     def refuse_taken(self, name: str) -> None:
         if self.holds(name):
             raise InputError(
-                f"The name {name} is taken in {self.location}. Give another --name, go on with "
+                f"The name {name} is taken in {self._shown}. Give another --name, go on with "
                 f"`evotune resume {name}`, or remove it with `evotune delete {name}`."
             )
+
+    def _is_run(self, name: str) -> bool:
+        """Whether a folder that cannot be read as a run was one. Other programs write a run.json too."""
+        try:
+            return "attempts" in self.files.names(name)
+        except PermissionError:
+            return True
 
     def _create(self, order: Order, spec: dict[str, Any]) -> Lease:
         self.refuse_taken(order.name)
@@ -128,9 +175,9 @@ class RunStore:
         try:
             self.refuse_taken(order.name)
             for file, content in order.inputs.items():
-                self.files.write(entry(order.name, "files", file), content)
+                self.files.write(f"{order.name}/files/{escaped(file)}", content)
                 lease.check()
-            lease.renew(budget=order.budget, planned=order.trials)
+            lease.renew(limits=Limits(order.budget, order.trials))
             run = {"format": FORMAT, "name": order.name, "kind": spec["kind"], "created": now(), "spec": spec}
             self.files.write(f"{order.name}/run.json", encode(run))
         except BaseException:
@@ -142,22 +189,25 @@ class RunStore:
         return lease
 
     def _reopen(self, order: Order) -> Lease:
-        last = State.of(self.status(order.name))
-        if order.trials is not None and order.trials < last.candidates:
+        run, last = self.describe(order.name), read_status(self.files, order.name)
+        if order.trials is not None and order.trials < last.counts.candidates:
             raise InputError(
-                f"Run {order.name} already has {last.candidates} candidates. --trials counts those too, "
-                "so give a larger number."
+                f"Run {order.name} already has {last.counts.candidates} candidates. --trials counts those "
+                "too, so give a larger number."
             )
         lease = Lease.take(self.files, order.name)
-        budget, planned = last.budget, last.planned
+        if run["format"] != FORMAT:
+            self.files.write(f"{order.name}/run.json", encode({**run, "format": FORMAT}))
+        limits = replace(last.limits, overrides={**last.limits.overrides, **order.overrides})
         # Raising one limit lifts the other if that is what ended the run.
         if order.budget is not None:
-            budget = last.spent + order.budget
-            if planned is not None and last.candidates >= planned:
-                planned = None
+            reached = limits.planned is not None and last.counts.candidates >= limits.planned
+            limits = replace(
+                limits, budget=last.spent + order.budget, planned=None if reached else limits.planned
+            )
         elif order.trials is not None and last.status == "finished":
-            budget = None
-        lease.renew(budget=budget, planned=order.trials or planned)
+            limits = replace(limits, budget=None)
+        lease.renew(limits=replace(limits, planned=order.trials or limits.planned))
         return lease
 
 

@@ -18,10 +18,8 @@ def test_members_stacked_for_a_gpu_end_as_they_do_alone(ensemble, sales, done):
 
 def test_cohorts_shrink_with_the_gpus_memory(ensemble, sales):
     run = ensemble(sales, members=500)
-    cohorts = (
-        run.kind(run.spec, run).next_cohort(Allowance(None, None, 1, size)) for size in (2**23, 2**25, 2**32)
-    )
-    small, larger, whole = (len(cohort.tasks) for cohort in cohorts)
+    experiment = run.open().experiment
+    small, larger, whole = (len(experiment.next_ids(Allowance(None, None, 1, 2**n))) for n in (23, 25, 32))
     assert 1 < small < larger < whole == 1000
 
 
@@ -72,7 +70,7 @@ def test_a_member_is_the_published_network_in_keras(fractal):
 
 def test_default_draws_cover_the_stated_ranges(ensemble, sales):
     run = ensemble(sales, layers="1-5", units="4-32", epochs=None)
-    experiment = run.kind(run.spec, run)
+    experiment = run.open().experiment
     configs = [experiment.ranges.draw(experiment.plan, "none", 0, number) for number in range(500)]
     assert {config["layers"] for config in configs} == {1, 2, 3, 4, 5}
     assert {width for config in configs for width in config["units"]} == set(range(4, 33))

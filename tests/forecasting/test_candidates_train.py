@@ -64,10 +64,10 @@ def test_finalists_are_the_best_of_each_kind_before_any_second_best(searched):
     def candidate(number, network):
         return Candidate(f"c{number:05d}", {"network": network}, loss=number, details={"seed": number})
 
-    experiment = Search(searched.spec, searched)
+    experiment = Search(searched.spec, searched.store)
     for number, network in enumerate(["gru"] * 15 + ["cnn"]):
         experiment._rank(candidate(number, network))
-    assert [int(id[1:]) for id in experiment.summary()["finalists"]] == [0, 15, *range(1, 9)]
+    assert [int(id[1:]) for id in experiment.result().finalists] == [0, 15, *range(1, 9)]
 
 
 def test_a_diverged_candidate_has_no_loss(paper):

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from evotune.service import Client, SearchSpec, TuneSpec
-from evotune.service.experiments.search.result import present
+from evotune.service.experiments.search.result import SearchResult
 from evotune.service.records import Candidate
 from evotune.service.store.files import encode
 from evotune.service.store.runs import Order
+from evotune.service.store.status import Counts
 from evotune.service.store.writer import RunWriter
 
 
@@ -61,18 +62,18 @@ class Runs:
     def store(self, spec, history=(), summary=None, delivered=None, status="finished", message=None):
         name = f"run{len(self.client.list())}"
         lease = self.client.store.begin(Order(name, spec.model_dump(mode="json")))
-        writer = RunWriter(self.client.store.files, lease)
+        writer = RunWriter(lease)
         candidates = [entry for entry in history if isinstance(entry, Candidate)]
         if candidates:
             writer.record_candidates(candidates)
         for entry in history:
             if isinstance(entry, dict):
                 writer.record_exchange(entry)
-        if summary:
-            writer.write_summary(encode(summary))
         if delivered:
             writer.write("report.json", encode(delivered))
-        lease.renew(status=status, message=message, candidates=len(candidates))
+        if summary:
+            writer.publish(summary)
+        lease.renew(status=status, message=message, counts=Counts(len(candidates)))
         return self.client.get(name)
 
     def tune(self, space, history, metric="loss", mode="min", **state):
@@ -113,7 +114,7 @@ class Runs:
         if tested:
             summary |= _delivery(target, feature)
         spec = SearchSpec(**{"data": "pond.csv", "target": target, "horizon": 4, **dict(spec)})
-        return self.store(spec, history, summary | present(summary), _charts(), **state)
+        return self.store(spec, history, SearchResult(**summary).to_json(), _charts(), **state)
 
     @staticmethod
     def candidates(configs, loss, first=1, **fields):

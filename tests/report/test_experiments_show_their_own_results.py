@@ -1,7 +1,5 @@
 """The pages of an ensemble and of an optimizer benchmark, from what those experiments really write."""
 
-import copy
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -46,10 +44,10 @@ def test_an_ensemble_shows_its_fan_its_filter_and_its_measures(ensemble, runs, r
     assert {"Hurst exponent", "Lyapunov exponent", "Shannon entropy", "Fisher information"} < set(page.drawn)
 
 
-def test_a_resumed_ensemble_shows_only_its_choices_so_far(ensemble, runs, read):
-    experiment = ensemble.kind(ensemble.spec, ensemble)
-    experiment.replay(ensemble.candidates)
-    page = read(runs.store(ensemble.spec, (), experiment.summary(), ensemble.report, "running"))
+def test_an_ensemble_that_has_not_delivered_shows_only_its_choices_so_far(ensemble, runs, read):
+    tuner = ensemble.open()
+    ensemble.lease.renew(status="finished")
+    page = read(runs.store(ensemble.spec, (), tuner.experiment.result().to_json(), None, "running"))
     assert page.sections == ["Verdict", "Choices", "Data", "Run"]
     assert not page.drawn
 
@@ -58,7 +56,10 @@ def test_a_resumed_ensemble_shows_only_its_choices_so_far(ensemble, runs, read):
 def test_optimizers_are_ranked_with_their_spread_and_curves(benchmark, runs, read, key, rates):
     rows = benchmark.summary[key]
     page = read(runs.store(benchmark.spec, (), benchmark.summary, benchmark.report))
-    ranking, figures = f"Ranking at {rates} rates", f"Figures at {rates} rates"
+    ranking, figures = (
+        f"Ranking at {rates} rates",
+        f"At {rates} rates, mean ± standard deviation over 2 seeds",
+    )
     assert page.column(ranking, "optimizer") == [row["optimizer"] for row in rows]
     assert [row["learning_rate"] for row in rows] == numbers(page.column(ranking, "rate"))
     assert [row["mae"] for row in rows] == numbers(page.column(figures, "MAE"))
@@ -67,26 +68,29 @@ def test_optimizers_are_ranked_with_their_spread_and_curves(benchmark, runs, rea
     assert {f"Validation loss at {rates} rates", "Validation loss against the rate"} < set(page.drawn)
 
 
-def test_a_resumed_benchmark_does_not_show_the_curves_of_other_results(benchmark, runs, read):
-    experiment = benchmark.kind(benchmark.spec, benchmark)
-    experiment.replay(benchmark.candidates[:2])
-    page = read(runs.store(benchmark.spec, (), experiment.summary(), benchmark.report, "running"))
+def republished(benchmark, candidates):
+    """A new run whose journal holds these."""
+    other = InProcess(benchmark.spec)
+    experiment = other.open().experiment
+    experiment.replay(candidates)
+    experiment.publish()
+    return other.run
+
+
+def test_a_benchmark_under_way_shows_the_curves_of_its_own_results(benchmark, read):
+    page = read(republished(benchmark, benchmark.candidates[:2]))
     assert page.column("Ranking at default rates", "lead over the next") == ["too few seeds", "–"]
-    assert list(page.drawn) == ["Test RMSE"]
+    assert "Validation loss at default rates" in page.drawn
+    assert "Validation loss at tuned rates" not in page.drawn
 
 
 @pytest.mark.parametrize("diverged", [{"sgd"}, {"sgd", "adam"}])
-def test_optimizers_that_diverged_are_named(benchmark, runs, read, diverged):
-    context = copy.copy(benchmark)
-    files = dict(benchmark.files)
-    context.write = files.__setitem__
-    experiment = benchmark.kind(benchmark.spec, context)
-    experiment.replay(
-        [replace(c, loss=None) if c.population in diverged else c for c in benchmark.candidates]
-    )
-    experiment.conclude()
-    page = read(runs.store(benchmark.spec, (), experiment.summary(), json.loads(files["report.json"])))
+def test_optimizers_that_diverged_are_named(benchmark, read, diverged):
+    candidates = [replace(c, loss=None) if c.population in diverged else c for c in benchmark.candidates]
+    page = read(republished(benchmark, candidates))
     assert {f"{name} (2 diverged)" for name in diverged} <= set(
         page.column("Ranking at default rates", "optimizer")
     )
-    assert page.column("Figures at default rates", "RMSE").count("–") == len(diverged)
+    assert page.column("At default rates, mean ± standard deviation over 2 seeds", "RMSE").count(
+        "undefined"
+    ) == len(diverged)

@@ -53,7 +53,30 @@ def broken(config):
 def crashing(config):
     if config["mood"] == "fatal":
         os._exit(1)
+    while config["mood"] == "stuck":
+        time.sleep(1)
     return bowl(config)
+
+
+LEAKED = []
+
+
+def leaking(config):
+    """Has room for two calls."""
+    LEAKED.append(config)
+    if len(LEAKED) > 2:
+        raise MemoryError
+    return bowl(config)
+
+
+def chatty(config):
+    """Prints 20 MB in one line, and gives the size of its log once that has shrunk."""
+    os.write(1, b"x" * 20_000_000)
+    for _ in range(300):
+        if (size := os.fstat(1).st_size) < 20_000_000:
+            break
+        time.sleep(0.1)
+    return size
 
 
 def dataset():

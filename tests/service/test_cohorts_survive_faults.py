@@ -1,113 +1,123 @@
+"""The driver's searcher and journal, with the test in place of Tune and the workers."""
+
+from pathlib import Path
+
 import pytest
-from evotune.service import RunFailed
-from evotune.service.driver.context import Context
-from evotune.service.driver.dispatch import Dispatcher
-from evotune.service.experiments.base import Cohort, Experiment
-from evotune.service.records import Candidate
-from evotune.service.store.runs import Order
-from evotune.service.store.writer import RunWriter
-from evotune.trainables.trainable import run_cohort
+from evotune.service import RunFailed, TuneSpec
+from evotune.service.driver.timeouts import Timeouts
+from evotune.trainables.trainable import WorkerSpoiled, run_cohort
 from evotune.trainables.work import Outcome, Task, Workload
+from ray.tune.search import Searcher
 
+from ..in_process import InProcess
 
-class Fours(Experiment):
-    """Cohorts of four, of which only the last to end keeps its artifact."""
-
-    prepare = workload = replay = None
-
-    def __init__(self, context):
-        super().__init__(None, context)
-        self.allowances, self.told, self.count = [], [], 0
-
-    def next_cohort(self, allowance):
-        self.allowances.append(allowance)
-        ids = [f"c{self.count + n}" for n in range(4)]
-        self.count += 4
-        return Cohort([Task(id, {}) for id in ids], [Candidate(id, {}) for id in ids])
-
-    def tell(self, outcome, candidate):
-        assert candidate in self.context.store.history()
-        assert self.context.artifact(outcome.id) == outcome.artifact
-        self.told.append(candidate)
-
-    def summary(self):
-        return {"config": {"told": len(self.told)}}
-
-    def needed_artifacts(self):
-        return {self.told[-1].id}
+OBJECTIVES = Path(__file__).with_name("objectives.py")
 
 
 @pytest.fixture
-def driver(client):
-    lease = client.store.begin(Order("run", {"kind": "tune"}, budget=100, trials=50))
-    context = Context(RunWriter(client.store.files, lease), lease.state, elapsed=10)
-    experiment = Fours(context)
-    yield Dispatcher(experiment, context), experiment, context
-    lease.renew(status="finished")
+def driver():
+    """Its trials are cohorts of four."""
+    driver = InProcess(TuneSpec(function=f"{OBJECTIVES}:bowl", space={"x": {"low": 0.0, "high": 1.0}}))
+    driver.open(trials=10, seconds=100).experiment.cohort_size = lambda allowance: 4
+    return driver
 
 
-def test_outcomes_are_stored_before_they_are_told_and_spare_artifacts_go(client, driver):
-    dispatcher, _, context = driver
-    cohort = dispatcher.next_cohort(1, None)
-    outcomes = [Outcome("c0", 2.0, artifact=b"0"), Outcome("c1", float("inf")), Outcome("c2", error="bad")]
-    dispatcher.finish(cohort, [*outcomes, Outcome("c3", 1.0, artifact=b"3")], 0.0)
-    run = client.get("run")
-    assert [(c.status, c.loss) for c in run.candidates()] == [
+def begin(driver, id="trial"):
+    if not isinstance(driver.tuner.cohorts.suggest(id), dict):
+        return None
+    driver.tuner.journal.begin(id)
+    return driver.tuner.cohorts.open[id]
+
+
+def scored(id, loss, **fields):
+    return Outcome(id, loss, details={"metrics": {"loss": loss}}, **fields)
+
+
+def test_a_cohort_is_one_trial_with_its_candidates_configs(driver):
+    config = driver.tuner.cohorts.suggest("trial")
+    driver.tuner.journal.begin("trial")
+    assert config == {"cohort": [candidate.config for candidate in driver.candidates]}
+    assert [candidate.status for candidate in driver.candidates] == ["running"] * 4
+
+
+def test_each_outcome_is_journalled_and_the_best_is_published_at_once(driver):
+    a, b, c, d = (task.id for task in begin(driver).tasks)
+    outcomes = [scored(a, 2.0), scored(b, float("inf")), Outcome(c, error="bad"), scored(d, 1.0)]
+    driver.tuner.journal.finish("trial", outcomes)
+    assert [(each.status, each.loss) for each in driver.candidates] == [
         ("finished", 2.0),
         ("diverged", None),
         ("failed", None),
         ("finished", 1.0),
     ]
-    assert (context.artifact("c0"), context.artifact("c3")) == (None, b"3")
-    assert run.best().config.told == 4
+    assert driver.run.best().id == d
 
 
 def test_a_task_that_kills_its_worker_costs_only_itself(driver):
-    dispatcher, experiment, _ = driver
-    while len(experiment.told) < 4:
-        cohort = dispatcher.next_cohort(1, None)
-        if any(task.id == "c2" for task in cohort.tasks):
-            dispatcher.lose(cohort, "killed", began=True)
+    while cohort := begin(driver):
+        if any(task.id == "c00003" for task in cohort.tasks):
+            driver.tuner.journal.lose("trial", RuntimeError("killed"))
         else:
-            dispatcher.finish(cohort, [Outcome(task.id, 1.0) for task in cohort.tasks], 0.0)
-    assert {c.id: c.status for c in experiment.told if c.status != "finished"} == {"c2": "failed"}
-    assert experiment.count == 4
+            driver.tuner.journal.finish("trial", [scored(task.id, 1.0) for task in cohort.tasks])
+    assert {c.id: c.status for c in driver.candidates if c.status != "finished"} == {"c00003": "failed"}
+    assert len(driver.candidates) == 10
 
 
 def test_a_run_gives_up_when_its_first_candidates_all_fail(driver):
-    dispatcher, _, _ = driver
-    with pytest.raises(RunFailed, match="12 failed with: no such column"):
-        for _ in range(10):
-            cohort = dispatcher.next_cohort(1, None)
-            dispatcher.finish(cohort, [Outcome(t.id, error="no such column") for t in cohort.tasks], 0.0)
+    with pytest.raises(RunFailed, match="10 failed with: no such column"):
+        while cohort := begin(driver):
+            driver.tuner.journal.finish(
+                "trial", [Outcome(t.id, error="no such column") for t in cohort.tasks]
+            )
 
 
-def test_the_allowance_counts_the_whole_command_and_what_is_running(driver):
-    dispatcher, experiment, context = driver
-    dispatcher.next_cohort(2, None)
-    dispatcher.next_cohort(2, 1000)
-    context.stopping = True
-    dispatcher.next_cohort(2, None)
-    assert [allowance.candidates for allowance in experiment.allowances] == [50, 46, 0]
-    assert 0 < experiment.allowances[0].seconds < 90
-    assert experiment.allowances[1].gpu_memory == 1000
+def test_running_candidates_count_against_the_limit(driver):
+    assert [len(cohort.tasks) for id in "abcd" if (cohort := begin(driver, id))] == [4, 4, 2]
 
 
-class Cramped(Workload):
+def test_after_a_stop_a_trial_that_never_began_leaves_no_trace(driver):
+    cohorts = driver.tuner.cohorts
+    cohorts.suggest("queued")
+    driver.budget.stopping = True
+    cohorts.withdraw("queued")
+    assert (cohorts.suggest("next"), driver.candidates) == (Searcher.FINISHED, [])
+
+
+def test_by_default_only_a_run_that_waits_ends_a_trial_and_only_a_far_longer_one(driver):
+    cohort, timeouts = begin(driver), Timeouts(None, driver.tuner.cohorts, driver.budget, None)
+    assert not timeouts.verdict(cohort, 1e6, waited_for=True)
+    timeouts.note_finished(30.0)
+    assert not timeouts.verdict(cohort, 1e6, waited_for=False)
+    assert not timeouts.verdict(cohort, 299, waited_for=True)
+    assert timeouts.verdict(cohort, 301, waited_for=True)
+    driver.budget.stopping = True
+    assert timeouts.verdict(cohort, 301, waited_for=False)
+
+
+def test_generations_limit_a_run_beside_trials():
+    options = {"function": "train.py:f", "space": {"x": [1]}, "generations": 2}
+    assert [TuneSpec(**options, trials=trials).max_candidates for trials in (None, 30, 100)] == [40, 30, 40]
+
+
+class Raising(Workload):
     def __init__(self, error):
         self.error = error
 
     def run(self, tasks):
-        if sum(task.config["size"] for task in tasks) > 4:
-            raise self.error
-        return [Outcome(task.id, 1.0) for task in tasks]
+        raise self.error
 
 
-def test_running_out_of_memory_costs_only_what_cannot_fit_alone():
+def test_memory_and_gpu_errors_spoil_a_worker_and_others_only_fail_the_task():
     import tensorflow as tf
 
-    tasks = [Task(str(n), {"size": size}) for n, size in enumerate([1, 3, 9, 4, 1])]
-    for error in (MemoryError(), tf.errors.ResourceExhaustedError(None, None, "OOM when allocating")):
-        outcomes = run_cohort(Cramped(error), tasks)
-        assert [outcome.loss for outcome in outcomes] == [1.0, 1.0, None, 1.0, 1.0]
-        assert outcomes[2].error.startswith("Out of memory")
+    tasks = [Task("a", {})]
+    for error in (
+        MemoryError(),
+        tf.errors.ResourceExhaustedError(None, None, "OOM when allocating"),
+        tf.errors.InternalError(None, None, "CUDA_ERROR_ILLEGAL_ADDRESS"),
+        RuntimeError("CUDA error: device-side assert triggered"),
+        OSError(12, "Cannot allocate memory"),
+    ):
+        with pytest.raises(WorkerSpoiled):
+            run_cohort(Raising(error), tasks)
+    assert run_cohort(Raising(ValueError("no")), tasks)[0].error.startswith("ValueError: no")

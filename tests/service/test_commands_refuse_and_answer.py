@@ -16,6 +16,7 @@ from evotune.service.experiments.kinds import KINDS
 from evotune.service.records import Candidate
 from evotune.service.specs.base import RunSpec
 from evotune.service.store.runs import Order
+from evotune.service.store.status import Counts
 from evotune.service.store.writer import RunWriter
 
 TUNE = ["tune", "train.py:objective", "--space", "{x: {low: 1e-3, high: 1.0}}"]
@@ -30,11 +31,11 @@ def workplace(client, tmp_path, monkeypatch):
     Path("typo.yaml").write_text("budgit: 2m")
     Path("torn.py").write_text("def objective(")
     lease = client.store.begin(Order("old", RunSpec(kind="tune").model_dump()))
-    writer = RunWriter(client.store.files, lease)
+    writer = RunWriter(lease)
     config = {"=x": "=1+1", "y": -2.5}
     writer.record_candidates([Candidate("c1", config, status="failed", error="@SUM(A1)\x1b[2J")])
     writer.log("one \x1b[2J line")
-    lease.renew(status="failed", candidates=1)
+    lease.renew(status="failed", counts=Counts(2))
 
 
 def snapshot(folder):
@@ -68,7 +69,11 @@ def snapshot(folder):
         (["search"], "FILE is required"),
         (["best", "absent"], "no run named absent"),
         (["resume", "old", "--budget", "-1"], "not a length of time"),
-        (["resume", "old", "--trials", "0"], "already has 1 candidates"),
+        (["resume", "old", "--trials", "1"], "already has 2 candidates"),
+        (["resume", "old", "--gpus-per-trial", "2"], "one GPU at most"),
+        (["resume", "old", "--cpus-per-trial", "64"], "no node can ever offer"),
+        ([*TUNE, "--trial-timeout", "never"], "write it like 90s"),
+        ([*TUNE, "--storage", "gs://bucket/runs"], "is not a store"),
         (["predict", "old", "history.csv"], "has no forecaster"),
         (["export", "old", "."], "not an empty folder"),
         (["list", "--address", "ray://127.0.0.1:10001"], "not a dashboard's address"),
@@ -83,10 +88,10 @@ def test_bad_input_is_refused_before_ray_starts_and_changes_nothing(arguments, m
     assert snapshot(tmp_path) == before
 
 
-def test_an_address_where_nothing_listens_is_refused(capsys):
+def test_a_cluster_that_does_not_answer_is_not_bad_input(capsys):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        assert main([*TUNE, "--address", f"127.0.0.1:{reserved.getsockname()[1]}"]) == 2
+        assert main([*TUNE, "--address", f"127.0.0.1:{reserved.getsockname()[1]}"]) == 1
     assert "No Ray dashboard answers" in capsys.readouterr().err
 
 

@@ -28,6 +28,11 @@ def family(run):
     return [driver, *driver.children(recursive=True)]
 
 
+def ray_folder(processes):
+    [folder] = {part for p in processes[1:3] for part in p.cmdline() if part.startswith("--temp-dir=")}
+    return Path(folder.partition("=")[2])
+
+
 def connections(processes):
     found = []
     for process in processes:
@@ -63,17 +68,18 @@ def life(program, new_probe, eventually, private_home):
             jobs = f"{run.status().dashboard}/api/jobs/"
             seen.answers = [requests.get(jobs, headers=headers).status_code for headers in ({}, token)]
             seen.second_driver = program("resume", "life", env=env, status=2).stderr
-            # Stays as long as the driver, which has its last word to write.
-            sweeper = [child.pid for child in processes[0].children() if child.name() == "sh"]
+            seen.folders = [ray_folder(processes)]
+            seen.mode = seen.folders[0].stat().st_mode
             command.send_signal(signal.SIGINT)
             seen.interrupted = command.wait(240), run.status().status
-            seen.left_by_interrupt = probe.living(p.pid for p in processes[1:] if p.pid not in sweeper)
+            seen.left_by_interrupt = probe.living(p.pid for p in processes[1:])
             seen.terminal = b"".join(chunks).decode(errors="replace")
 
             probe.hold_after(35)
             program("resume", "life", "--detach", env=env)
             eventually(lambda: len(probe.held()) == 2)
             processes = family(run)
+            seen.folders.append(ray_folder(processes))
             processes[0].kill()
             eventually(lambda: not probe.living(process.pid for process in processes))
             seen.killed, seen.before = run.status().status, run.candidates()
@@ -126,6 +132,11 @@ def test_a_second_driver_is_refused(life):
 def test_ctrl_c_leaves_no_process_behind(life):
     assert life.interrupted == (130, "interrupted")
     assert life.left_by_interrupt == []
+
+
+def test_rays_files_are_private_and_go_even_after_a_kill(life):
+    assert life.mode & 0o077 == 0
+    assert [folder.exists() for folder in life.folders] == [False, False]
 
 
 def test_a_killed_driver_shows_as_interrupted(life):

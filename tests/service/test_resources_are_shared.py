@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 from evotune.service import InputError
 from evotune.service.cluster import autoscaling
-from evotune.service.cluster.resources import Demand, choose_demand, fair_part
+from evotune.service.cluster.resources import Demand, choose_demand
+from evotune.service.cluster.sharing import fair_part
 from evotune.trainables.engine.devices import pool_bytes
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -64,20 +65,26 @@ def test_a_gpu_that_tensorflow_cannot_use_is_an_error_with_a_remedy():
         text=True,
     )
     assert "UnusableGpu" in worker.stderr
-    assert ".[gpu]" in worker.stderr and "--gpus-per-trial 0" in worker.stderr
+    assert ".[gpu]" in worker.stderr
 
 
 @pytest.mark.parametrize("scales", [True, False])
 def test_a_kuberay_group_at_zero_counts_if_it_can_grow(scales, tmp_path, monkeypatch):
-    from ray.autoscaler._private.kuberay import autoscaling_config
-
     documents = YAML(typ="safe").load_all(Path(__file__).parents[2] / "deploy" / "kuberay.yaml")
     [cluster] = [document for document in documents if document["kind"] == "RayCluster"]
-    cluster["metadata"]["namespace"], cluster["spec"]["enableInTreeAutoscaling"] = "lab", scales
-    kubernetes = SimpleNamespace(kubernetes_api_client={"rayclusters/ours": cluster})
-    monkeypatch.setattr(autoscaling_config, "AutoscalingConfigProducer", lambda *_: kubernetes)
-    monkeypatch.setattr(autoscaling, "_POD_NAMESPACE", tmp_path / "namespace")
+    cluster["spec"]["enableInTreeAutoscaling"] = scales
+
+    def kubernetes(url, headers, **options):
+        assert url == "https://api:443/apis/ray.io/v1/namespaces/lab/rayclusters/ours"
+        assert headers == {"Authorization": "Bearer secret"}
+        return SimpleNamespace(raise_for_status=lambda: None, json=lambda: cluster)
+
+    monkeypatch.setattr("requests.get", kubernetes)
+    monkeypatch.setattr(autoscaling, "_SERVICE_ACCOUNT", tmp_path)
     (tmp_path / "namespace").write_text("lab")
+    (tmp_path / "token").write_text("secret")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "api")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
     monkeypatch.setenv("RAY_CLUSTER_NAME", "ours")
     monkeypatch.setenv("HOME", str(tmp_path))
     assert bool(Demand(1, 0.5).fits(autoscaling.largest_cluster.__wrapped__())) == scales

@@ -12,6 +12,7 @@ from evotune.service.records import Candidate
 from evotune.service.store import lease as leases
 from evotune.service.store.lease import LeaseLost
 from evotune.service.store.runs import Order, RunStore
+from evotune.service.store.status import Counts, Driver
 from evotune.service.store.writer import RunWriter
 
 SPEC = {"kind": "tune"}
@@ -26,7 +27,7 @@ def store(client):
 
 def begin(store, **order):
     lease = store.begin(Order("run", **order))
-    return lease, RunWriter(store.files, lease)
+    return lease, RunWriter(lease)
 
 
 def finished(number):
@@ -95,7 +96,7 @@ def test_a_silent_driver_is_taken_for_dead_and_then_cannot_write(client, store, 
     assert store.status("run")["status"] == "interrupted"
 
     begin(store)
-    for write in (lambda: sleeper.record_candidates([finished(1)]), lambda: sleeper.write("model.npz", b"")):
+    for write in (lambda: sleeper.record_candidates([finished(1)]), lambda: sleeper.publish({"a": 1})):
         with pytest.raises(LeaseLost):
             write()
     assert client.get("run").candidates() == []
@@ -104,7 +105,7 @@ def test_a_silent_driver_is_taken_for_dead_and_then_cannot_write(client, store, 
 def test_a_dead_driver_on_this_machine_shows_at_once(store):
     lease, _ = begin(store, spec=SPEC)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as driver:
-        lease.renew(status="running", pid=driver.pid)
+        lease.renew(status="running", driver=Driver(pid=driver.pid))
         assert store.status("run")["status"] == "running"
         driver.kill()
     assert store.status("run")["status"] == "interrupted"
@@ -142,8 +143,8 @@ def test_only_a_run_that_has_ended_can_be_deleted(store):
 
 
 def test_a_store_of_another_version_is_refused(store):
-    store.files.write("run/run.json", b'{"format": 2}')
-    with pytest.raises(InputError, match="format 2"):
+    store.files.write("run/run.json", b'{"format": 3}')
+    with pytest.raises(InputError, match="format 3"):
         store.status("run")
 
 
@@ -159,6 +160,6 @@ def test_a_store_of_another_version_is_refused(store):
 )
 def test_resume_raises_one_limit_and_lifts_a_spent_one(store, status, done, order, limits):
     lease, _ = begin(store, spec=SPEC, budget=60, trials=20)
-    lease.renew(status=status, spent=40, candidates=done)
-    state = begin(store, **order)[0].state
+    lease.renew(status=status, spent=40, counts=Counts(done))
+    state = begin(store, **order)[0].status.limits
     assert (state.budget, state.planned) == limits

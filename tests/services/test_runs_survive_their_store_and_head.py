@@ -1,9 +1,14 @@
+import random
 import resource
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
-from evotune.service import Client, InputError, RunFailed
+from evotune.service import Client, InputError, RunFailed, SearchSpec
 from evotune.service.cluster import standing
 from evotune.service.records import Candidate
 from evotune.service.store.runs import Order
@@ -62,7 +67,11 @@ def test_a_driver_whose_head_hangs_ends_as_interrupted(head, client, probe, even
     probe.hold_after(3)
     run = client.submit(probe.spec())
     eventually(probe.held)
-    [gcs] = [child for child in psutil.Process(cluster.pid).children() if child.name() == "gcs_server"]
+    [gcs] = [
+        child
+        for child in psutil.Process(cluster.pid).children(recursive=True)
+        if child.name() == "gcs_server"
+    ]
     gcs.suspend()
     try:
         with pytest.raises(RunFailed, match="interrupted"):
@@ -73,7 +82,7 @@ def test_a_driver_whose_head_hangs_ends_as_interrupted(head, client, probe, even
 
 def test_a_long_journal_on_s3_reads_back_in_order(s3):
     client = Client(storage=s3("lab/runs"))
-    writer = RunWriter(client.store.files, client.store.begin(Order("long", {"kind": "tune"})))
+    writer = RunWriter(client.store.begin(Order("long", {"kind": "tune"})))
     rows = [Candidate(f"c{n}", {"padding": "x" * 5000}, status="finished", loss=1.0) for n in range(40)]
     for row in rows:
         writer.record_candidates([row])
@@ -102,3 +111,63 @@ def test_a_store_that_fills_up_mid_row_loses_nothing(client, probe, eventually):
 
     assert list(run.resume().wait().trials().status) == ["finished"] * 20
     probe.assert_none_trained_again(before, run)
+
+
+WRITER = """
+import sys
+from evotune.service.records import Candidate
+from evotune.service.store.runs import Order, RunStore
+from evotune.service.store.writer import RunWriter
+
+writer = RunWriter(RunStore(sys.argv[1]).begin(Order(sys.argv[2], {"kind": "tune"})))
+for n in range(10**6):
+    writer.record_candidates([Candidate(f"c{n}", {"x": "x" * 999}, status="finished", loss=1.0)])
+    writer.write("model.bin", str(n).encode() * 9999)
+    writer.publish({"number": n})
+    print(n, flush=True)
+"""
+
+
+@pytest.mark.parametrize("place", ["folder", "s3"])
+def test_an_interrupt_or_a_kill_at_any_moment_loses_nothing(place, s3, tmp_path):
+    client, moments = Client(storage=s3("lab/runs") if place == "s3" else tmp_path), random.Random(0)
+    for number in range(16):
+        name = f"run{number}"
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([sys.executable, "-c", WRITER, client.storage, name], **pipes) as writer:
+            acknowledged = int(writer.stdout.readline())
+            time.sleep(moments.uniform(0, 0.1))
+            writer.send_signal(signal.SIGINT if number % 4 else signal.SIGKILL)
+            acknowledged = max([acknowledged, *map(int, writer.stdout.read().split())])
+        run = client.get(name)
+        assert [c.id for c in run.candidates()][: acknowledged + 1] == [
+            f"c{n}" for n in range(acknowledged + 1)
+        ]
+        assert run.best().number >= acknowledged
+        assert run.read("model.bin") == str(run.best().number).encode() * 9999
+
+
+def test_a_gpu_that_tensorflow_cannot_use_is_passed_over_unless_it_was_asked_for(
+    client, program, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EVOTUNE_GPUS", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "9")
+    program("example", "weather", tmp_path / "weather.csv")
+    spec = SearchSpec(
+        data=tmp_path / "weather.csv", target="temp_max", preset="paper", trials=1, epochs=1, slots=1
+    )
+    run = client.submit(spec).wait()
+    assert sum("Training on the CPU" in line for line in run.logs()) == 1
+    assert [candidate.status for candidate in run.candidates()] == ["finished"]
+    with pytest.raises(RunFailed, match="--gpus-per-trial 0"):
+        run.resume(trials=2, gpus_per_trial=0.5).wait()
+    assert run.resume(gpus_per_trial=0).wait().status().candidates == 2
+
+
+def test_stop_ends_a_trial_that_hangs_and_delivers_the_best_so_far(client, probe, eventually):
+    probe.hold_after(3)
+    run = client.submit(probe.spec(slots=1))
+    eventually(probe.held)
+    best = run.stop().best()
+    assert [candidate.status for candidate in run.candidates()] == ["finished"] * 3 + ["timed_out"]
+    assert (best.status, best.loss) == ("stopped", run.trials().loss.min())

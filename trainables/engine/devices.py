@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import os
-import sys
 
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +12,6 @@ from . import program_cache
 # Trials are then placed and sized as on real ones, and train on the CPU. For tests of a cluster.
 LOGICAL_GPU_MB = "EVOTUNE_LOGICAL_GPU_MB"
 
-_EAGER_KERAS = "keras.src.optimizers"
 _MB = 2**20
 # Each process's CUDA context and kernels lie outside TensorFlow's pool, but inside its share.
 _CONTEXT_BYTES = 600 * _MB
@@ -60,13 +58,8 @@ def configure(cpus: int, gpu_share: float, tensorflow: bool) -> int | None:
         program_cache.enable()
     # The import leaves many objects that live for ever, and every collection would walk over them.
     gc.disable()
-    # TensorFlow would also load Keras, a third of its import time, and carries on if it cannot.
-    skipped = _EAGER_KERAS not in sys.modules
-    sys.modules.setdefault(_EAGER_KERAS, None)  # pyright: ignore[reportArgumentType]
     from .tensors import tf
 
-    if skipped:
-        del sys.modules[_EAGER_KERAS]
     gc.freeze()
     gc.enable()
     tf.get_logger().setLevel("ERROR")
@@ -76,9 +69,8 @@ def configure(cpus: int, gpu_share: float, tensorflow: bool) -> int | None:
         gpus = tf.config.list_physical_devices("GPU")
         if not gpus:
             raise UnusableGpu(
-                "This trial was given a GPU, but TensorFlow cannot use it. On that node, check that "
-                '`nvidia-smi` works and install the CUDA libraries with `pip install ".[gpu]"` in evotune\'s '
-                "folder, or train on the CPU with --gpus-per-trial 0."
+                "TensorFlow cannot use the GPU that Ray found. For an NVIDIA card, check `nvidia-smi` and "
+                'run `pip install ".[gpu]"` in evotune\'s folder on that node.'
             )
         memory = pool_bytes(_total_bytes(), gpu_share)
         limit = tf.config.LogicalDeviceConfiguration(memory_limit=memory // _MB)
@@ -95,8 +87,5 @@ def _total_bytes() -> int:
         or cuda.cuDeviceTotalMem_v2(ctypes.byref(total), device)
     )
     if code:
-        raise UnusableGpu(
-            f"The CUDA driver answered error {code}. Check `nvidia-smi` on that node, or train on the CPU "
-            "with --gpus-per-trial 0."
-        )
+        raise UnusableGpu(f"The CUDA driver answered error {code}. Check `nvidia-smi` on that node.")
     return total.value

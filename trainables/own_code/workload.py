@@ -124,7 +124,9 @@ class OwnKerasModel(OwnCode):
                 model.load_weights(file)
             model.fit(*training, initial_epoch=leg.first_epoch, epochs=leg.last_epoch, verbose=0, **batches)
             model.save(file)
-            outcome = Outcome(task.id, artifact=file.read_bytes())
+            # The searcher weighs candidates by this in place of their seconds, so that a seed repeats a run.
+            cost = (leg.last_epoch - leg.first_epoch) * max(1, model.count_params())
+            outcome = Outcome(task.id, details={"cost": cost}, artifact=file.read_bytes())
         return model.evaluate(*validation, verbose=0, return_dict=True, **batches), outcome
 
     @cached_property

@@ -1,9 +1,8 @@
 """The ensemble: hands out random members, chooses the filter on held-out rows, and has it delivered."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,29 +15,32 @@ from ....trainables.work import Outcome, Task
 from ...errors import RunFailed
 from ...records import Candidate
 from ...store.files import encode
-from ..base import Allowance, Cohort, Experiment, RunContext
-from ..search.experiment import MODEL_FILE, REPORT_FILE, SERIES_FILE
+from ...store.writer import RunWriter
+from ..base import MODEL_FILE, REPORT_FILE, SERIES_FILE, Allowance, Experiment
 from .inputs import design, read_one_series
-from .result import describe
+from .result import EnsembleResult, Interpolation, Members, Rows
 from .spec import EnsembleSpec
 
+if TYPE_CHECKING:
+    from ..listed import Listed
+
 # On a CPU: enough to make a trial's overhead small, and few enough that slots end together.
-_COHORT = 16
+_CPU_COHORT = 16
+# What a budget keeps back for the delivery, and for compiling a new depth.
 _CLOSING_SECONDS = 2.0
 _COMPILE_SECONDS_A_LAYER = 1.0
 # Invented points must earn their place: an interpolation wins only by a tenth in the root of its score.
-_DOUBT = 1 / 0.9**2
-_STATES = ("alive", "dead", "diverged", "failed")
+_INTERPOLATION_PENALTY = 1 / 0.9**2
 
 
 class Ensemble(Experiment):
     spec: EnsembleSpec
 
-    def __init__(self, spec: EnsembleSpec, context: RunContext) -> None:
-        super().__init__(spec, context)
-        self.series = Series.from_bytes(context.read(SERIES_FILE) or b"")
+    def __init__(self, spec: EnsembleSpec, store: RunWriter) -> None:
+        super().__init__(spec, store)
+        self.series = Series.from_bytes(store.read(SERIES_FILE))
         self.plan, self.ranges = design(spec, self.series)
-        self._ended: list[Candidate] = []
+        self._ended: dict[str, Candidate] = {}
         # By setting and id: a living member's held-out forecast and its distances in complexity.
         self._alive: dict[str, dict[str, tuple[np.ndarray, np.ndarray]]] = {s: {} for s in spec.interpolation}
         self._tried: dict[str, list[Tried]] = {}
@@ -46,7 +48,7 @@ class Ensemble(Experiment):
         self._last_depth: int | None = None
         # The seconds that a member of each depth took, in the last cohort of this attempt.
         self._pace: dict[int, float] = {}
-        self._closing = False
+        self._stacked = self._delivering = False
         self._delivered: dict[str, Any] = {}
 
     @classmethod
@@ -71,79 +73,83 @@ class Ensemble(Experiment):
         configs = (self.ranges.draw(self.plan, setting, self.spec.seed, number) for number, setting in pairs)
         return {f"m{index:05d}": config for index, config in enumerate(configs, 1)}
 
-    def replay(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
-        for entry in history:
-            if isinstance(entry, Candidate):
-                del self._pending[entry.id]
-                self._count(entry, self.context.artifact(entry.id) if _state(entry) == "alive" else None)
+    @cached_property
+    def searcher(self) -> "Listed":  # pyright: ignore[reportIncompatibleMethodOverride]
+        from ..listed import Listed
 
-    def next_cohort(self, allowance: Allowance) -> Cohort | None:
-        if not self._closing and (ids := self._next_members(allowance)):
-            configs = {id: self._pending.pop(id) for id in ids}
-            self._running |= {id: config["layers"] for id, config in configs.items()}
-            return Cohort(
-                [Task(id, config, allowance.gpu_memory is not None) for id, config in configs.items()],
-                [
-                    Candidate(id, config, config["interpolation"], epochs=sum(epochs_of_legs(config)))
-                    for id, config in configs.items()
-                ],
-            )
-        if self._running or self._closing or not (choice := self._choice()):
-            return None
-        self._closing = True
-        artifacts = [self.context.artifact(id) for id in sorted(self._alive[choice["interpolation"]])]
-        return Cohort([Task(DELIVERY, choice, artifacts)])
+        return Listed(self._pending.pop)
 
-    def tell(self, outcome: Outcome, candidate: Candidate | None) -> None:
-        if candidate:
-            self._last_depth = self._running.pop(candidate.id)
-            self._count(candidate, outcome.artifact)
-            if outcome.artifact:
-                depth = self._last_depth
-                self._pace[depth] = (
-                    min(outcome.seconds, self._pace.get(depth, np.inf)) / 2 + outcome.seconds / 2
-                )
-        elif outcome.artifact is None:
+    def candidate(self, id: str, config: dict[str, Any]) -> Candidate:
+        self._running[id] = config["layers"]
+        return Candidate(id, config, config["interpolation"], epochs=sum(epochs_of_legs(config)))
+
+    def task(self, candidate: Candidate) -> Task:
+        return Task(candidate.id, candidate.config, self._stacked)
+
+    def record(self, candidate: Candidate, artifact: bytes | None) -> None:
+        super().record(candidate, artifact)
+        self._pending.pop(candidate.id, None)
+        self._ended[candidate.id] = candidate
+        if artifact:
+            setting, arrays = candidate.config["interpolation"], unpack(artifact)[1]
+            self._alive[setting][candidate.id] = arrays["held_out"], arrays["distances"][0]
+            self._tried.pop(setting, None)
+        if depth := self._running.pop(candidate.id, None):
+            self._last_depth = depth
+            if artifact and (seconds := candidate.seconds):
+                self._pace[depth] = (min(seconds, self._pace.get(depth, np.inf)) + seconds) / 2
+
+    def needed_artifacts(self) -> set[str]:
+        return {id for id, candidate in self._ended.items() if _state(candidate) == "alive"}
+
+    def is_done(self, allowance: Allowance) -> bool:
+        return (
+            allowance.seconds is not None
+            and allowance.seconds <= _CLOSING_SECONDS
+            and any(self._alive.values())
+        )
+
+    def closing_tasks(self, allowance: Allowance) -> list[Task]:
+        if self._delivering or not (choice := self._choice()):
+            return []
+        self._delivering = True
+        artifacts = [self.store.artifact(id) for id in sorted(self._alive[choice["interpolation"]])]
+        return [Task(DELIVERY, choice, artifacts)]
+
+    def record_closing(self, outcome: Outcome) -> None:
+        if outcome.artifact is None:
             raise RunFailed(f"The members were trained, but scoring them failed: {outcome.error}")
-        else:
-            self._delivered = outcome.details["result"]
-            self.context.write(MODEL_FILE, outcome.artifact)
-            self.context.write(REPORT_FILE, encode(self._report(outcome.details["figures"])))
+        self._delivered = outcome.details["result"]
+        self.store.write(MODEL_FILE, outcome.artifact)
+        self.store.write(REPORT_FILE, encode(self._report(outcome.details["figures"])))
 
-    def conclude(self) -> None:
+    def check_result(self) -> None:
         if not self._choice():
             raise RunFailed(
                 f"None of the {len(self._ended)} members lives: about half are dead from the start, and a "
                 "high learning rate kills more. Train more of them, or lower --learning-rate."
             )
 
-    def summary(self) -> dict[str, Any]:
+    def result(self) -> EnsembleResult:
         choice, plan = self._choice(), self.plan
-        counts = {setting: Counter[str]() for setting in self.spec.interpolation}
-        for candidate in self._ended:
-            counts[candidate.config["interpolation"]][_state(candidate)] += 1
-        own = counts[choice["interpolation"] if choice else self.spec.interpolation[0]]
+        own = self._members(choice["interpolation"] if choice else self.spec.interpolation[0])
         best = self._best(choice["interpolation"]) if choice else None
-        summary = {
-            "target": self.series.layout.target,
-            "unit": self.series.layout.unit,
-            "config": choice,
-            "members": own.total(),
-            **{state: own[state] for state in _STATES},
-            "kept": None,
-            "validation": best and {"mse": best.mse, "rmse": best.mse**0.5},
-            **dict.fromkeys(("test", "unfiltered", "coverage")),
-            "baselines": {},
-            **self._delivered,
-            "settings": [self._about_setting(setting, count) for setting, count in counts.items()],
-            "season": plan.season,
-            "trend": "divide" if plan.divide else "subtract",
-            "rows": {"fit": plan.fit, "held_out": plan.train - plan.fit, "test": plan.rows - plan.train},
-            "notes": list(self.series.notes),
-        }
-        return summary | describe(summary)
+        return EnsembleResult(
+            target=self.series.layout.target,
+            unit=self.series.layout.unit,
+            notes=list(self.series.notes),
+            config=choice,
+            members=len(own),
+            **_tally(own),
+            settings=[self._about_setting(setting) for setting in self.spec.interpolation],
+            season=plan.season,
+            trend="divide" if plan.divide else "subtract",
+            rows=Rows(fit=plan.fit, held_out=plan.train - plan.fit, test=plan.rows - plan.train),
+            **(self._delivered or {"validation": best and {"mse": best.mse, "rmse": best.mse**0.5}}),
+        )
 
-    def _next_members(self, allowance: Allowance) -> list[str]:
+    def next_ids(self, allowance: Allowance) -> list[str]:
+        self._stacked = allowance.gpu_memory is not None
         by_depth: dict[int, list[str]] = {}
         for id in list(self._pending)[: allowance.candidates]:
             by_depth.setdefault(self._pending[id]["layers"], []).append(id)
@@ -156,9 +162,9 @@ class Ensemble(Experiment):
         compiling = 0 if depth == self._last_depth else depth * _COMPILE_SECONDS_A_LAYER
         self._last_depth = None
         if allowance.gpu_memory is None:
-            size = min(_COHORT, max(2, len(self._pending) // (2 * allowance.slots)))
+            size = min(_CPU_COHORT, max(2, len(self._pending) // (2 * allowance.slots)))
         else:
-            size = self._fitting(depth, allowance.gpu_memory)
+            size = max(1, allowance.gpu_memory // self.workload().member_bytes(depth))
         if allowance.seconds is not None:
             spare = allowance.seconds - _CLOSING_SECONDS - compiling
             if spare <= 0 and any(self._alive.values()):
@@ -168,21 +174,8 @@ class Ensemble(Experiment):
                 size = min(size, max(1, int(spare / pace)) if pace else 2)
         return by_depth[depth][:size]
 
-    def _fitting(self, depth: int, memory: int) -> int:
-        """How many members fit in half of `memory`, the rest being left for XLA's own copies."""
-        workload, batch = self.workload(), self.spec.batch_size
-        network = workload.envelope(depth)
-        records = 16 * network.steps * batch * (sum(network.units) + network.inputs)
-        return max(
-            1, memory // 2 // (4 * (12 * network.size + records + 512 * batch + 2 * workload.capacity))
-        )
-
-    def _count(self, candidate: Candidate, artifact: bytes | None) -> None:
-        self._ended.append(candidate)
-        if artifact:
-            setting, arrays = candidate.config["interpolation"], unpack(artifact)[1]
-            self._alive[setting][candidate.id] = arrays["held_out"], arrays["distances"][0]
-            self._tried.pop(setting, None)
+    def _members(self, setting: str) -> list[Candidate]:
+        return [each for each in self._ended.values() if each.config["interpolation"] == setting]
 
     def _filters(self, setting: str) -> list[Tried]:
         if setting not in self._tried and (alive := self._alive[setting]):
@@ -197,42 +190,50 @@ class Ensemble(Experiment):
     def _choice(self) -> dict[str, Any] | None:
         if not (settings := [setting for setting, alive in self._alive.items() if alive]):
             return None
-        setting = min(settings, key=lambda each: self._best(each).score * (1 if each == "none" else _DOUBT))
+        setting = min(
+            settings,
+            key=lambda each: self._best(each).score * (1 if each == "none" else _INTERPOLATION_PENALTY),
+        )
         return {"interpolation": setting, **self._best(setting).filter._asdict()}
 
-    def _about_setting(self, setting: str, count: Counter[str]) -> dict[str, Any]:
-        tried = self._filters(setting)
-        return {
-            "interpolation": setting,
-            **{state: count[state] for state in _STATES},
-            "unfiltered_rmse": tried[0].mse ** 0.5 if tried else None,
-            "filtered_rmse": self._best(setting).mse ** 0.5 if tried else None,
-            "score": self._best(setting).score ** 0.5 if tried else None,
-        }
+    def _about_setting(self, setting: str) -> Interpolation:
+        about = Interpolation(interpolation=setting, **_tally(self._members(setting)))
+        if tried := self._filters(setting):
+            best = self._best(setting)
+            about.unfiltered_rmse, about.filtered_rmse, about.score = (
+                tried[0].mse ** 0.5,
+                best.mse**0.5,
+                best.score**0.5,
+            )
+        return about
 
     def _report(self, figures: dict[str, Any]) -> dict[str, Any]:
-        summary, times = self.summary(), self.series.times
-        setting = summary["config"]["interpolation"]
-        own = [each for each in self._ended if each.config["interpolation"] == setting]
+        result, times = self.result(), self.series.times
+        assert result.config
+        setting = result.config["interpolation"]
+        own = self._members(setting)
         depths = []
         for depth in sorted({each.config["layers"] for each in own}):
             peers = [each for each in own if each.config["layers"] == depth]
             losses = [each.loss or 0.0 for each in peers if _state(each) == "alive"]
-            count = Counter(map(_state, peers))
             median = float(np.median(losses)) ** 0.5 if losses else None
-            depths.append({"layers": depth, **{s: count[s] for s in _STATES}, "median_rmse": median})
+            depths.append({"layers": depth, **_tally(peers), "median_rmse": median})
         filters = [
             {**tried.filter._asdict(), "rmse": tried.mse**0.5, "score": tried.score**0.5}
             for tried in self._filters(setting)
         ]
         return {
-            "summary": summary,
+            "summary": result.to_json(),
             "times": np.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times,
             "truth": self.series.values[:, 0],
             **figures,
             "depths": depths,
             "filters": filters,
         }
+
+
+def _tally(members: list[Candidate]) -> dict[str, Any]:
+    return Members(**Counter(map(_state, members))).model_dump()
 
 
 def _state(candidate: Candidate) -> str:

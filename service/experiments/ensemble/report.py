@@ -15,12 +15,14 @@ from ...report.charts import (
     RED,
     chart,
     floats,
+    tick_label,
     time_axis,
     to_times,
     whole_axis,
 )
+from ...report.data import data
 from ...report.snapshot import Snapshot
-from ..search.report import target_label
+from .result import EnsembleResult, Members
 
 MEASURES = {
     "hurst": "Hurst exponent",
@@ -29,43 +31,45 @@ MEASURES = {
     "fisher": "Fisher information",
     "svd": "SVD entropy",
 }
-_STATES = ("alive", "dead", "diverged", "failed")
 _FILTERS_LISTED = 8
 # Points in all the lines of one fan, and the members that it shows even so.
-_MOST_POINTS, _FEWEST_MEMBERS = 6000, 3
+_MAX_POINTS, _MIN_MEMBERS = 6000, 3
+
+
+def subject(run: Snapshot) -> str:
+    return f"An ensemble of random LSTMs on {run.target}"
 
 
 def verdict(run: Snapshot) -> Section:
-    result = run.result
-    lines = [line for line in result.get("headline", []) if line not in result["notes"]]
-    if not lines:
+    result = EnsembleResult.of(run.result)
+    if not (result and (lines := result.findings())):
         return Section("Verdict", [])
-    if not result["test"]:
+    if not (result.test and result.unfiltered):
         return Section(
             "Verdict",
             [Text(" ".join(lines)), Text("Test scores come when the run delivers its model.", "note")],
         )
     tiles = [
-        (spelled(result["test"]["rmse"]), with_unit("test RMSE", result["unit"])),
-        (spelled(result["unfiltered"]["rmse"]), "the same without the filter"),
-        (f"{result['kept']:,} of {result['alive']:,}", "living members kept"),
-        (f"{result['coverage']:.0%}", "of test values inside the members' spread"),
+        (spelled(result.test["rmse"]), with_unit("test RMSE", result.unit)),
+        (spelled(result.unfiltered["rmse"]), "the same without the filter"),
+        (f"{result.kept:,} of {result.alive:,}", "living members kept"),
+        (f"{result.coverage:.0%}", "of test values inside the members' spread"),
     ]
-    table = Table(**result["tables"][0], chosen=0)
+    table = Table(*result.test_table(), chosen=0)
     return Section("Verdict", [Text(lines[0], "lead"), Tiles(tiles), Text(" ".join(lines[1:])), table])
 
 
 def forecasts(run: Snapshot) -> Section:
-    if not run.result.get("test"):
+    result, figures = EnsembleResult.of(run.result), run.delivered
+    if not (result and result.kept):
         return Section("Forecasts", [])
-    result, figures = run.result, run.delivered
     times, truth, curves = to_times(figures["times"]), floats(figures["truth"]), figures["forecast"]
-    ahead = times[-result["rows"]["test"] :]
+    ahead = times[-result.rows.test :]
 
     def frame(axes: Axes, rows: int) -> None:
         axes.plot(times[-rows:], truth[-rows:], color=INK, linewidth=1.1, label="truth", zorder=5)
         time_axis(axes, times)
-        axes.set_ylabel(target_label(result))
+        axes.set_ylabel(tick_label(run.target, 32))
 
     def fan(title: str, members: dict[str, Any], mean: str, colour: str) -> Chart:
         bands = floats(members["bands"])
@@ -79,7 +83,7 @@ def forecasts(run: Snapshot) -> Section:
                 )
             # One wild member must not set the scale.
             axes.set_ylim(axes.get_ylim())
-            shown = floats(members["members"][: max(_FEWEST_MEMBERS, _MOST_POINTS // len(ahead))])
+            shown = floats(members["members"][: max(_MIN_MEMBERS, _MAX_POINTS // len(ahead))])
             axes.plot(ahead, shown.T, color=GREY, linewidth=0.4, alpha=0.6, label="some members", zorder=1)
 
         return chart(title, draw, size="full", height=3.1)
@@ -88,7 +92,7 @@ def forecasts(run: Snapshot) -> Section:
         frame(axes, len(ahead))
         for name, colour in (("filtered", BLUE), ("unfiltered", RED)):
             axes.plot(ahead, floats(curves[name]), color=colour, linewidth=2, label=name)
-        for name, colour in zip(result["baselines"], (GREY, GREEN, PINK, ORANGE), strict=False):
+        for name, colour in zip(result.baselines, (GREY, GREEN, PINK, ORANGE), strict=False):
             axes.plot(ahead, floats(curves[name]), "--", color=colour, linewidth=1, label=spoken(name))
 
     story = (
@@ -96,7 +100,7 @@ def forecasts(run: Snapshot) -> Section:
         "The bands show how far the members disagree; they are not calibrated intervals."
     )
     blocks: list[Block] = [Text(story), fan("The kept members", figures["fan"]["kept"], "filtered", BLUE)]
-    if result["kept"] < result["alive"]:
+    if result.kept < result.alive:
         blocks.append(fan("All living members", figures["fan"]["all"], "unfiltered", RED))
     return Section(
         "Forecasts", [*blocks, chart("Filtered, unfiltered and the baselines", comparison, size="full")]
@@ -104,19 +108,17 @@ def forecasts(run: Snapshot) -> Section:
 
 
 def choices(run: Snapshot) -> Section:
-    result = run.result
-    if not (choice := result["config"]):
+    result = EnsembleResult.of(run.result)
+    if not (result and (choice := result.config)):
         return Section("Choices", [])
     story = (
-        f"Members were fitted on {result['rows']['fit']:,} rows, and the next {result['rows']['held_out']:,} "
+        f"Members were fitted on {result.rows.fit:,} rows, and the next {result.rows.held_out:,} "
         "were held out to choose the interpolation and the filter. A score is an RMSE there without the "
         "error in level, pooled over similar filters so that luck counts for less. Lower is better."
     )
-    settings = result["settings"]
-    keys = ["interpolation", *_STATES, "unfiltered_rmse", "filtered_rmse", "score"]
-    chosen = [setting["interpolation"] for setting in settings].index(choice["interpolation"])
-    blocks: list[Block] = [Text(story), _table(result["tables"][-1]["title"], keys, settings, chosen=chosen)]
-    if result["test"]:
+    chosen = [setting.interpolation for setting in result.settings].index(choice["interpolation"])
+    blocks: list[Block] = [Text(story), Table(*result.held_out_table(), chosen=chosen)]
+    if result.test:
         tried = run.delivered["filters"]
         best = sorted(tried, key=lambda each: each["score"])[:_FILTERS_LISTED]
         filters = [
@@ -134,7 +136,7 @@ def choices(run: Snapshot) -> Section:
             ),
             _table(
                 "Members by depth",
-                ["layers", *_STATES, "median_rmse"],
+                ["layers", *Members.model_fields, "median_rmse"],
                 run.delivered["depths"],
                 note=note,
                 half=True,
@@ -169,4 +171,4 @@ def complexity(run: Snapshot) -> Section:
     return Section("Complexity", [Text(story), *map(panel, MEASURES)])
 
 
-SECTIONS = (verdict, forecasts, choices, complexity)
+SECTIONS = (verdict, forecasts, choices, complexity, data)

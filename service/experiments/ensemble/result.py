@@ -1,51 +1,93 @@
-"""An ensemble's result in words and tables."""
+"""An ensemble's result."""
 
-from typing import Any
+from typing import Literal
 
-_NAMES = {
-    "persistence": "persistence",
-    "seasonal_naive": "seasonal naive",
-    "seasonal_naive_detrended": "seasonal naive, trend subtracted",
-    "seasonal_naive_divided": "seasonal naive, trend divided out",
-    "unfiltered": "unfiltered ensemble",
-    "test": "filtered ensemble",
-}
+from pydantic import BaseModel
+
+from ....trainables.names import BASELINES
+from ..results import ResultTable, Scores, SeriesResult, best_baseline
 
 
-def describe(summary: dict[str, Any]) -> dict[str, Any]:
-    """The `headline` and `tables` of a summary."""
-    lines, tables, rows = [], [], summary["rows"]
-    if summary["test"]:
-        errors = {"test": summary["test"], "unfiltered": summary["unfiltered"], **summary["baselines"]}
-        own, best = summary["test"]["rmse"], min(summary["baselines"], key=lambda name: errors[name]["rmse"])
-        verdict = "beats every baseline" if own < errors[best]["rmse"] else "does not beat the best baseline"
-        unit = f" {summary['unit']}" if summary["unit"] else ""
-        lines.append(
-            f"Test RMSE {own:.5g}{unit} over the last {rows['test']} rows, with no true value fed back. "
-            f"That {verdict} ({_NAMES[best]}: {errors[best]['rmse']:.5g})."
+class Members(BaseModel):
+    alive: int = 0
+    dead: int = 0
+    diverged: int = 0
+    failed: int = 0
+
+
+class Interpolation(Members):
+    """How the members of one interpolation did on the held-out rows."""
+
+    interpolation: str
+    unfiltered_rmse: float | None = None
+    filtered_rmse: float | None = None
+    score: float | None = None
+
+
+class Rows(BaseModel):
+    fit: int
+    held_out: int
+    test: int
+
+
+class EnsembleResult(SeriesResult, Members):
+    """`config` is the chosen interpolation and filter, and the counts of members are that interpolation's."""
+
+    members: int
+    settings: list[Interpolation]
+    season: int
+    trend: Literal["divide", "subtract"]
+    rows: Rows
+    kept: int | None = None
+    # On the test rows: the mean of all living members, the baselines, and the share within the spread.
+    unfiltered: Scores | None = None
+    baselines: dict[str, Scores] = {}
+    coverage: float | None = None
+
+    @property
+    def provisional(self) -> bool:
+        return self.test is None
+
+    def headline(self) -> list[str]:
+        return [*self.findings(), *self.notes]
+
+    def findings(self) -> list[str]:
+        lines = []
+        if self.test and self.unfiltered:
+            own, rival = self.test["rmse"], best_baseline(self.baselines)
+            theirs, unit = self.baselines[rival]["rmse"], f" {self.unit}" if self.unit else ""
+            verdict = "beats every baseline" if own < theirs else "does not beat the best baseline"
+            harm = f" The filter made it worse: without it, {self.unfiltered['rmse']:.5g}."
+            lines.append(
+                f"Test RMSE {own:.5g}{unit} over the last {self.rows.test} rows, with no true value fed "
+                f"back. That {verdict} ({BASELINES[rival]}: {theirs:.5g})."
+                + (harm if own > self.unfiltered["rmse"] else "")
+            )
+        if choice := self.config:
+            measures = " and ".join(choice["measures"])
+            kept = f"the {choice['share']:.0%} closest in {measures}" if measures else "every living member"
+            lines.append(
+                f"Chosen on {self.rows.held_out} held-out rows: interpolation {choice['interpolation']}, "
+                f"keeping {kept}."
+            )
+        keys = ("dead", "diverged", "failed", "alive", "kept")
+        if counts := [f"{count} {key}" for key in keys if (count := getattr(self, key))]:
+            lines.append(f"Of {self.members} members: {', '.join(counts)}.")
+        return lines
+
+    def tables(self) -> list[ResultTable]:
+        return [self.test_table(), self.held_out_table()] if self.test else [self.held_out_table()]
+
+    def test_table(self) -> ResultTable:
+        errors = {"filtered ensemble": self.test, "unfiltered ensemble": self.unfiltered}
+        errors.update((BASELINES[name], scores) for name, scores in self.baselines.items())
+        rows = [[name, each["rmse"], each["mae"], each["r2"]] for name, each in errors.items() if each]
+        return ResultTable("Test rows", ["forecast", "RMSE", "MAE", "R²"], rows)
+
+    def held_out_table(self) -> ResultTable:
+        keys = ["interpolation", *Members.model_fields, "unfiltered_rmse", "filtered_rmse", "score"]
+        return ResultTable(
+            "Held-out rows (an interpolation needs a score 10% below that of none)",
+            [key.replace("_rmse", " RMSE") for key in keys],
+            [[getattr(setting, key) for key in keys] for setting in self.settings],
         )
-        table = [[_NAMES[name], each["rmse"], each["mae"], each["r2"]] for name, each in errors.items()]
-        tables.append({"title": "Test rows", "columns": ["forecast", "RMSE", "MAE", "R²"], "rows": table})
-    if choice := summary["config"]:
-        measures = " and ".join(choice["measures"])
-        kept = f"the {choice['share']:.0%} closest in {measures}" if measures else "every living member"
-        lines.append(
-            f"Chosen on {rows['held_out']} held-out rows: interpolation {choice['interpolation']}, "
-            f"keeping {kept}."
-        )
-    counts = [
-        f"{summary[key]} {key}" for key in ("dead", "diverged", "failed", "alive", "kept") if summary[key]
-    ]
-    if counts:
-        lines.append(f"Of {summary['members']} members: {', '.join(counts)}.")
-    keys = ["interpolation", "alive", "dead", "diverged", "unfiltered_rmse", "filtered_rmse", "score"]
-    columns = [key.replace("_rmse", " RMSE") for key in keys]
-    table = [[setting[key] for key in keys] for setting in summary["settings"]]
-    tables.append(
-        {
-            "title": "Held-out rows (an interpolation needs a score 10% below that of none)",
-            "columns": columns,
-            "rows": table,
-        }
-    )
-    return {"headline": [*lines, *summary["notes"]], "tables": tables}

@@ -1,24 +1,27 @@
 """The optimizer benchmark: every optimizer at its default rate, then at a rate tuned on validation rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ....trainables.forecaster.plan import Plan
 from ....trainables.forecaster.timeline import Timeline, most_recent
 from ....trainables.forecaster.workload import SearchWorkload
+from ....trainables.names import DEFAULT_RATES
 from ....trainables.optimizer_benchmark.ranking import Entry, convergence_bar, on_common_seeds, ranked
 from ....trainables.optimizer_benchmark.workload import ComparisonWorkload
 from ....trainables.series import Series
-from ....trainables.work import Outcome, Task
 from ...records import Candidate
 from ...store.files import encode
-from ..base import Allowance, Cohort, Experiment, RunContext
-from ..evolving import loss_of
-from ..search.experiment import MODEL_FILE, REPORT_FILE, SERIES_FILE
-from .result import describe
-from .spec import DEFAULT_RATES, OptimizerBenchmarkSpec
+from ...store.writer import RunWriter
+from ..base import MODEL_FILE, REPORT_FILE, SERIES_FILE, Allowance, Experiment
+from .result import OptimizerResult
+from .spec import OptimizerBenchmarkSpec
+
+if TYPE_CHECKING:
+    from ..listed import Listed
 
 LOOKBACK = 30
 # Every optimizer tries these, which hold all the defaults, and then half a decade either side of its best.
@@ -34,6 +37,10 @@ class Key(NamedTuple):
     learning_rate: float
     seed: int
 
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> Self:
+        return cls(*(config[name] for name in cls._fields))
+
     @property
     def id(self) -> str:
         return f"{self.optimizer}-{self.learning_rate:g}-{self.seed}"
@@ -42,13 +49,12 @@ class Key(NamedTuple):
 class OptimizerBenchmark(Experiment):
     spec: OptimizerBenchmarkSpec
 
-    def __init__(self, spec: OptimizerBenchmarkSpec, context: RunContext) -> None:
-        super().__init__(spec, context)
-        self.plan = _plan(spec, Series.from_bytes(context.read(SERIES_FILE) or b""))
+    def __init__(self, spec: OptimizerBenchmarkSpec, store: RunWriter) -> None:
+        super().__init__(spec, store)
+        self.plan = _plan(spec, Series.from_bytes(store.read(SERIES_FILE)))
         self._seeds = range(spec.seed, spec.seed + spec.seeds)
         self._ended: dict[Key, Candidate] = {}
-        self._running: set[Key] = set()
-        self._best: Candidate | None = None
+        self._begun: set[Key] = set()
         self._last_seconds = 0.0
 
     @classmethod
@@ -70,69 +76,72 @@ class OptimizerBenchmark(Experiment):
     def describe_loss(self, loss: float) -> str:
         return f"validation RMSE {loss**0.5:.5g}"
 
-    def replay(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
-        for entry in history:
-            if isinstance(entry, Candidate):
-                self._count(entry)
-        if self._best and (model := self.context.artifact(self._best.id)):
-            self.context.write(MODEL_FILE, model)
+    @cached_property
+    def searcher(self) -> "Listed":  # pyright: ignore[reportIncompatibleMethodOverride]
+        from ..listed import Listed
 
-    def next_cohort(self, allowance: Allowance) -> Cohort | None:
-        if (
-            self._best
-            and allowance.seconds is not None
-            and allowance.seconds < self._last_seconds + _COMPILE_SECONDS
-        ):
-            return None
+        shared = {"network": self.spec.network, "units": self.spec.units, "lookback": self.plan.history}
+        return Listed(lambda id: {**next(key for key in self._wanted() if key.id == id)._asdict(), **shared})
+
+    def next_ids(self, allowance: Allowance) -> list[str]:
         due = [
-            key
-            for key in dict.fromkeys(self._wanted())
-            if key not in self._ended and key not in self._running
+            key for key in dict.fromkeys(self._wanted()) if key not in self._ended and key not in self._begun
         ]
         due = due[: allowance.candidates]
         # On a CPU, runs side by side are no faster than one after another.
         size = max(1, (allowance.gpu_memory or 0) // SearchWorkload(self.plan, self.spec.units).member_bytes)
-        keys = [key for key in due if key.optimizer == due[0].optimizer][:size]
-        self._running.update(keys)
-        shared = {"network": self.spec.network, "units": self.spec.units, "lookback": self.plan.history}
-        candidates = [
-            Candidate(k.id, k._asdict() | shared, k.optimizer, epochs=self.spec.epochs) for k in keys
-        ]
-        return Cohort([Task(each.id, each.config) for each in candidates], candidates) if keys else None
+        return [key.id for key in due if key.optimizer == due[0].optimizer][:size]
 
-    def tell(self, outcome: Outcome, candidate: Candidate | None) -> None:
-        if candidate:
-            self._count(candidate)
-            self._last_seconds = outcome.seconds
-            if candidate is self._best and outcome.artifact:
-                self.context.write(MODEL_FILE, outcome.artifact)
+    def candidate(self, id: str, config: dict[str, Any]) -> Candidate:
+        self._begun.add(Key.of(config))
+        return Candidate(id, config, config["optimizer"], epochs=self.spec.epochs)
+
+    def record(self, candidate: Candidate, artifact: bytes | None) -> None:
+        super().record(candidate, artifact)
+        self._ended[Key.of(candidate.config)] = candidate
+        self._last_seconds = candidate.seconds or 0.0
+        if candidate is self.best and artifact:
+            self.store.write(MODEL_FILE, artifact)
 
     def needed_artifacts(self) -> set[str]:
-        return {self._best.id} if self._best else set()
+        return {self.best.id} if self.best else set()
 
-    def summary(self) -> dict[str, Any]:
-        default, tuned = self._entries()
-        bar, best = convergence_bar([*default, *tuned]), self._best
-        layout = self.plan.series.layout
-        summary = {
-            "target": layout.target,
-            "unit": layout.unit,
-            "results": ranked(default, bar),
-            "tuned": ranked(tuned, bar),
-            "converged_below": bar,
-            "epochs": self.spec.epochs,
-            # The delivered model: the run with the lowest validation loss.
-            "config": best and best.config,
-            "validation": best and best.details["validation"],
-            "test": best and best.details["test"],
-            "baselines": {"persistence": best.details["persistence"]} if best else {},
-            "notes": list(self.plan.series.notes),
-        }
-        return summary | describe(summary)
+    def is_done(self, allowance: Allowance) -> bool:
+        return allowance.seconds is not None and allowance.seconds < self._last_seconds + _COMPILE_SECONDS
 
-    def conclude(self) -> None:
+    def result(self) -> OptimizerResult:
         default, tuned = self._entries()
+        bar, best, layout = convergence_bar([*default, *tuned]), self.best, self.plan.series.layout
+        return OptimizerResult(
+            target=layout.target,
+            unit=layout.unit,
+            notes=list(self.plan.series.notes),
+            results=ranked(default, bar),
+            tuned=ranked(tuned, bar),
+            converged_below=bar,
+            epochs=self.spec.epochs,
+            config=best and best.config,
+            validation=best and best.details["validation"],
+            test=best and best.details["test"],
+            baselines={"persistence": best.details["persistence"]} if best else {},
+        )
+
+    def publish(self) -> None:
+        """The curves go with every result, so that a report never mixes two."""
+        self.store.write(REPORT_FILE, encode(self._report()))
+        super().publish()
+
+    @cached_property
+    def _rows(self) -> dict[str, Any]:
         timeline, validation = Timeline(self.plan.series, self.plan.horizon), self.plan.folds[0]
+        return {
+            "training": timeline.describe(None, validation.fit_until),
+            "validation": timeline.describe(*validation),
+            "test": timeline.describe(*timeline.test),
+        }
+
+    def _report(self) -> dict[str, Any]:
+        default, tuned = self._entries()
         shown = np.unique(np.linspace(0, self.spec.epochs - 1, _CURVE_POINTS).round().astype(int))
 
         def curves(entry: Entry) -> dict[str, Any]:
@@ -149,13 +158,8 @@ class OptimizerBenchmark(Experiment):
                 for name, runs in each.items()
             }
 
-        report = {
-            "summary": self.summary(),
-            "rows": {
-                "training": timeline.describe(None, validation.fit_until),
-                "validation": timeline.describe(*validation),
-                "test": timeline.describe(*timeline.test),
-            },
+        return {
+            "rows": self._rows,
             "curves": {
                 "epochs": shown + 1,
                 "results": {entry.optimizer: curves(entry) for entry in default if entry.finished},
@@ -170,7 +174,6 @@ class OptimizerBenchmark(Experiment):
                 for name in (self.spec.optimizers if self.spec.tune else ())
             },
         }
-        self.context.write(REPORT_FILE, encode(report))
 
     def _wanted(self) -> Iterator[Key]:
         """Every run that is known to be needed, in the order that makes the most of a short budget."""
@@ -190,7 +193,7 @@ class OptimizerBenchmark(Experiment):
     def _winner(self, keys: Sequence[Key]) -> Key | None:
         """Only once all have ended."""
         ended = all(key in self._ended for key in keys)
-        return min(keys, key=lambda key: loss_of(self._ended[key])) if ended else None
+        return min(keys, key=lambda key: self._ended[key].rank) if ended else None
 
     def _tuned_rates(self) -> dict[str, float]:
         winners = (self._winner(self._ladder(name)) for name in self.spec.optimizers)
@@ -206,13 +209,6 @@ class OptimizerBenchmark(Experiment):
             return on_common_seeds(entries)
 
         return at({name: DEFAULT_RATES[name] for name in self.spec.optimizers}), at(self._tuned_rates())
-
-    def _count(self, candidate: Candidate) -> None:
-        key = Key(*(candidate.config[name] for name in Key._fields))
-        self._running.discard(key)
-        self._ended[key] = candidate
-        if candidate.loss is not None and (not self._best or candidate.loss < loss_of(self._best)):
-            self._best = candidate
 
 
 def _plan(spec: OptimizerBenchmarkSpec, series: Series) -> Plan:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ....trainables.names import DEFAULT_RATES
 from ...report.blocks import (
     Block,
     Chart,
@@ -12,36 +13,28 @@ from ...report.blocks import (
     Section,
     Table,
     Text,
-    counted,
-    decimals,
     spelled,
     with_unit,
 )
 from ...report.charts import BLUE, COLOURS, GREY, RED, chart, floats, log_scale, name_rows, whole_axis
+from ...report.data import data
 from ...report.snapshot import Snapshot
-from .spec import DEFAULT_RATES
+from .result import OptimizerResult
 
 _COLOURS = dict(zip(DEFAULT_RATES, COLOURS, strict=False))
-_FIGURES = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "mse": "MSE",
-    "r2": "R²",
-    "mape": "MAPE %",
-    "evs": "explained variance",
-    "train_loss": "training loss",
-    "test_loss": "test loss",
-}
 _LEADS = {"real": "real", "noise": "within noise", "unknown": "too few seeds"}
 # Curves end at this many times the lowest loss, or else the first epoch would flatten all the others.
 _CURVE_RANGE = 15
 
 
+def subject(run: Snapshot) -> str:
+    return f"Optimizers compared on {run.target}"
+
+
 def verdict(run: Snapshot) -> Section:
-    result = run.result
-    if not result.get("results"):
+    result = OptimizerResult.of(run.result)
+    if not (result and (sets := result.rankings)):
         return Section("Verdict", [])
-    sets = {name: result[key] for key, name in (("results", "default"), ("tuned", "tuned")) if result[key]}
     names = list(dict.fromkeys(row["optimizer"] for rows in reversed(sets.values()) for row in rows))
 
     def draw(axes: Axes) -> None:
@@ -50,64 +43,51 @@ def verdict(run: Snapshot) -> Section:
             means, spreads = floats([[row["rmse"], row["spread"]["rmse"]] for row in rows]).T
             axes.hlines(places, means - spreads, means + spreads, color=colour)
             axes.plot(means, places, "o", markersize=6, color=colour, label=f"{name} rate")
-        for name, scores in result["baselines"].items():
+        for name, scores in result.baselines.items():
             axes.axvline(scores["rmse"], color=GREY, linestyle="--", label=name)
         name_rows(axes, names)
         axes.set_xlabel("test RMSE")
 
-    lines = [line for line in result["headline"] if line not in result["notes"]]
+    lines = result.findings()
     note = "The mean over seeds, with its standard deviation. Lower is better."
     blocks: list[Block] = [
         *(Text(line, "lead") for line in lines[: len(sets)]),
         Text(" ".join(lines[len(sets) :])),
-        chart(with_unit("Test RMSE", result["unit"]), draw, note, "full", 0.9 + 0.32 * len(names)),
+        chart(with_unit("Test RMSE", result.unit), draw, note, "full", 0.9 + 0.32 * len(names)),
     ]
     return Section("Verdict", blocks)
 
 
 def at_default_rates(run: Snapshot) -> Section:
     story = "Each optimizer at Keras's default rate. Much of any difference here is that of the rates."
-    return Section("Default rates", _comparison(run, "results", "default", story))
+    return Section("Default rates", _comparison(run, "default", story))
 
 
 def at_tuned_rates(run: Snapshot) -> Section:
     story = "Each optimizer at the rate that did best on the validation rows."
-    blocks = _comparison(run, "tuned", "tuned", story)
-    if blocks and _is_delivered(run):
+    blocks = _comparison(run, "tuned", story)
+    if blocks and run.delivered:
         blocks.append(_rates(run.delivered["rates"]))
     return Section("Tuned rates", blocks)
 
 
-def _is_delivered(run: Snapshot) -> bool:
-    """Whether the stored curves belong to the current tables, and not to an earlier attempt."""
-    return all(run.delivered.get("summary", {}).get(key) == run.result[key] for key in ("results", "tuned"))
-
-
-def _comparison(run: Snapshot, key: str, rates: str, story: str) -> list[Block]:
-    if not (rows := run.result.get(key)):
+def _comparison(run: Snapshot, rates: str, story: str) -> list[Block]:
+    result = OptimizerResult.of(run.result)
+    if not (result and (rows := result.rankings.get(rates))):
         return []
-    figures = [[row["optimizer"], *(_with_spread(row, name) for name in _FIGURES)] for row in rows]
-    note = (
-        f"Mean ± standard deviation over {counted(rows[0]['seeds'], 'seed')}, in the target's units. Losses "
-        "are MSE. A dash means undefined, as MAPE is where the target reaches zero."
-    )
+    # The ranking has the rates and the convergence.
+    title, columns, lines = result.figures_table(rates)
+    figures = [[line[0], *map(Figures, line[2:-1])] for line in lines]
+    note = "In the target's units. Losses are MSE. MAPE is undefined where the target reaches zero."
     blocks: list[Block] = [
         Text(story),
         _ranking(f"Ranking at {rates} rates", rows),
-        Table(f"Figures at {rates} rates", ["optimizer", *_FIGURES.values()], figures, note),
+        Table(title, [columns[0], *columns[2:-1]], figures, note),
     ]
-    if _is_delivered(run) and run.delivered["curves"][key]:
+    key = "results" if rates == "default" else rates
+    if run.delivered and run.delivered["curves"][key]:
         blocks += [_curves(run, key, rates, part) for part in ("training", "validation")]
     return blocks
-
-
-def _with_spread(row: dict[str, Any], name: str) -> Figures:
-    """Both end at the same decimal place."""
-    mean, spread = row[name], row["spread"][name]
-    if spread is None or not 1e-3 <= abs(mean) < 1e10:
-        return Figures(spelled(mean) + ("" if spread is None else f" ±{spread:.2g}"))
-    places = decimals(abs(mean), 4)
-    return Figures(f"{mean:,.{places}f} ±{spread:,.{places}f}")
 
 
 def _ranking(title: str, rows: list[dict[str, Any]]) -> Table:
@@ -186,4 +166,4 @@ def _loss_axis(axes: Axes, label: str) -> None:
     axes.set_ylabel(label)
 
 
-SECTIONS = (verdict, at_default_rates, at_tuned_rates)
+SECTIONS = (verdict, at_default_rates, at_tuned_rates, data)

@@ -1,67 +1,81 @@
-"""The optimizer benchmark's result in words and tables."""
+"""The optimizer benchmark's result."""
 
 from itertools import pairwise
 from typing import Any
 
-_FIGURES = {
-    "train_loss": "train loss",
-    "test_loss": "test loss",
-    "mae": "MAE",
-    "mse": "MSE",
-    "rmse": "RMSE",
-    "r2": "R²",
-    "mape": "MAPE %",
-    "evs": "EVS",
-}
+from ..results import METRICS, ResultTable, Scores, SeriesResult
+
+# One optimizer's line of a ranking, as `optimizer_benchmark.ranking.ranked` gives it.
+Row = dict[str, Any]
+
+_FIGURES = {**METRICS, "evs": "EVS", "train_loss": "train loss", "test_loss": "test loss"}
 _SIGNS = {"real": ">", "noise": "≈", "unknown": "?"}
 
 
-def describe(summary: dict[str, Any]) -> dict[str, Any]:
-    """The `headline` and `tables` of a summary."""
-    lines, tables = [], []
-    for key, title in (("results", "At default rates"), ("tuned", "At tuned rates")):
-        if rows := summary[key]:
-            lines.append(f"{title}: {ranking(rows)}")
-            tables.append(
-                {
-                    "title": f"{title}, mean ± standard deviation over {rows[0]['seeds']} seeds",
-                    "columns": ["optimizer", "rate", *_FIGURES.values(), "converged"],
-                    "rows": [
-                        [
-                            row["optimizer"],
-                            row["learning_rate"],
-                            *(_figure(row, f) for f in _FIGURES),
-                            _converged(row),
-                        ]
-                        for row in rows
-                    ],
-                }
+class OptimizerResult(SeriesResult):
+    """`config` and its scores are those of the run with the lowest validation loss, which is the model."""
+
+    # At the default rates, and at the tuned ones.
+    results: list[Row]
+    tuned: list[Row]
+    converged_below: float | None
+    epochs: int
+    baselines: dict[str, Scores] = {}
+
+    @property
+    def rankings(self) -> dict[str, list[Row]]:
+        """By the rates that they were made at."""
+        return {rates: rows for rates, rows in (("default", self.results), ("tuned", self.tuned)) if rows}
+
+    def headline(self) -> list[str]:
+        return [*self.findings(), *self.notes]
+
+    def findings(self) -> list[str]:
+        lines = [f"At {rates} rates: {ranking(rows)}" for rates, rows in self.rankings.items()]
+        if lines:
+            lines.append(
+                "Best first: > is a real lead over the next, ≈ is within noise, ? has too few seeds to tell."
             )
-    if lines:
-        lines.append(
-            "Best first: > is a real lead over the next, ≈ is within noise, ? has too few seeds to tell."
+        if self.config and self.test:
+            lines.append(
+                f"The run that validated best is kept as the model: {self.config['optimizer']} at "
+                f"{self.config['learning_rate']:g}, test RMSE {self.test['rmse']:.5g} "
+                f"(persistence {self.baselines['persistence']['rmse']:.5g})."
+            )
+        return lines
+
+    def tables(self) -> list[ResultTable]:
+        return [self.figures_table(rates) for rates in self.rankings]
+
+    def figures_table(self, rates: str) -> ResultTable:
+        rows = self.rankings[rates]
+        return ResultTable(
+            f"At {rates} rates, mean ± standard deviation over {rows[0]['seeds']} seeds",
+            ["optimizer", "rate", *_FIGURES.values(), "converged"],
+            [
+                [
+                    row["optimizer"],
+                    row["learning_rate"],
+                    *(_figure(row, f) for f in _FIGURES),
+                    _converged(row),
+                ]
+                for row in rows
+            ],
         )
-    if config := summary["config"]:
-        lines.append(
-            f"The run that validated best is kept as the model: {config['optimizer']} at "
-            f"{config['learning_rate']:g}, test RMSE {summary['test']['rmse']:.5g} "
-            f"(persistence {summary['baselines']['persistence']['rmse']:.5g})."
-        )
-    return {"headline": [*lines, *summary["notes"]], "tables": tables}
 
 
-def ranking(rows: list[dict[str, Any]]) -> str:
+def ranking(rows: list[Row]) -> str:
     rest = (f" {_SIGNS[row['versus_next']['verdict']]} {after['optimizer']}" for row, after in pairwise(rows))
     return rows[0]["optimizer"] + "".join(rest)
 
 
-def _figure(row: dict[str, Any], name: str) -> str:
+def _figure(row: Row, name: str) -> str:
     if row[name] is None:
         return "undefined"
     return f"{row[name]:.4g}" + ("" if row["spread"][name] is None else f" ±{row['spread'][name]:.2g}")
 
 
-def _converged(row: dict[str, Any]) -> str:
+def _converged(row: Row) -> str:
     text = f"{row['converged']} of {row['seeds']}"
     if row["converged"]:
         text += f", in {row['epochs_to_converge']:.1f} epochs, {row['seconds_to_converge']:.2g} s"

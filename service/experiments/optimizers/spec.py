@@ -4,14 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from ....trainables.names import DEFAULT_RATES, NetworkKind
 from ...reading.options import Texts
 from ...specs.data import DataSpec
 from ..search.spec import MOST_HORIZON, MOST_LOOKBACK
 
 # Keras's.
-DEFAULT_RATES = {"sgd": 0.01} | dict.fromkeys(
-    ("rmsprop", "adagrad", "adadelta", "adam", "adamax", "nadam"), 0.001
-)
 
 
 class OptimizerBenchmarkSpec(DataSpec):
@@ -20,7 +18,7 @@ class OptimizerBenchmarkSpec(DataSpec):
     optimizers: Texts = Field(default=tuple(DEFAULT_RATES), min_length=1)
     """An optimizer to compare: sgd, rmsprop, adagrad, adadelta, adam, adamax or nadam. By default, all."""
 
-    network: Literal["cnn", "lstm", "gru"] = "cnn"
+    network: NetworkKind = "cnn"
     """The network that every optimizer trains."""
 
     units: int = Field(default=32, ge=1, le=1024)

@@ -2,7 +2,6 @@
 
 import json
 from collections import deque
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,11 @@ from ....trainables.work import Outcome, Task
 from ...errors import RunFailed
 from ...records import Candidate
 from ...specs.ranges import is_range
-from ..base import Allowance, Cohort, RunContext
-from ..evolving import Evolving, loss_of
-from .result import present
+from ...store.writer import RunWriter
+from ..base import MODEL_FILE, REPORT_FILE, SERIES_FILE, Allowance
+from ..evolving import Evolving
+from .result import SearchResult, Winner
 from .spec import SearchSpec
-
-SERIES_FILE, MODEL_FILE, REPORT_FILE = "series.npz", "model.npz", "report.json"
 
 PAPER_EPOCHS, PAPER_GENERATIONS = 10, 20
 EPOCHS = 9
@@ -31,7 +29,7 @@ FINALISTS = 10
 # What makes one kind of network unlike another.
 KIND = ("network", "inputs", "start")
 # The default search reads the latest rows only: this many, and fewer of a wide table.
-MOST_ROWS, MOST_VALUES = 400_000, 2_000_000
+MAX_ROWS, MAX_VALUES = 400_000, 2_000_000
 # Delivery, and permutation importance for each column.
 LAST_SECONDS, SECONDS_A_COLUMN = 3.0, 0.12
 
@@ -39,9 +37,9 @@ LAST_SECONDS, SECONDS_A_COLUMN = 3.0, 0.12
 class Search(Evolving):
     spec: SearchSpec  # pyright: ignore[reportIncompatibleVariableOverride]
 
-    def __init__(self, spec: SearchSpec, context: RunContext) -> None:
-        super().__init__(spec, context)
-        self.plan = _plan(spec, Series.from_bytes(context.read(SERIES_FILE) or b""))
+    def __init__(self, spec: SearchSpec, store: RunWriter) -> None:
+        super().__init__(spec, store)
+        self.plan = _plan(spec, Series.from_bytes(store.read(SERIES_FILE)))
         self._finalists: list[Candidate] = []
         # What the best candidate's artifact says of it, and then what the delivery found.
         self._leader: dict[str, Any] = {}
@@ -57,7 +55,7 @@ class Search(Evolving):
 
         series = read_series(spec.data, spec)
         if spec.preset == "default":
-            series = most_recent(series, min(MOST_ROWS, MOST_VALUES // series.values.shape[1]))
+            series = most_recent(series, min(MAX_ROWS, MAX_VALUES // series.values.shape[1]))
         plan = _plan(spec, series)
         if plan.paper and "cnn" in _options(spec.space.get("network")) and plan.history < 4:
             raise InputError(f"A CNN reads at least 4 rows, not {plan.history}. Give a longer --lookback.")
@@ -90,7 +88,7 @@ class Search(Evolving):
     def task(self, candidate: Candidate) -> Task:
         assert candidate.epochs
         if parent := self.scored.get(candidate.parent or ""):
-            order = Train(candidate.epochs, parent.details["seed"], self.context.artifact(parent.id))
+            order = Train(candidate.epochs, parent.details["seed"], self.store.artifact(parent.id))
         else:
             order = Train(candidate.epochs, self._seed(int(candidate.id[1:])))
         return Task(candidate.id, candidate.config, order)
@@ -100,27 +98,25 @@ class Search(Evolving):
             return 1
         return min(self.spec.generation_size, max(1, allowance.gpu_memory // self.workload().member_bytes))
 
-    def replay(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
-        super().replay(history)
-        for candidate in self.scored.values():
+    def record(self, candidate: Candidate, artifact: bytes | None) -> None:
+        super().record(candidate, artifact)
+        if candidate.loss is not None:
             self._rank(candidate)
-        if self.best:
-            self._lead(self.context.artifact(self.best.id))
+        if candidate is self.best and artifact:
+            # The best candidate serves as the run's model until the end.
+            self._leader, arrays = unpack(artifact)
+            self.store.write(MODEL_FILE, arrays["model"].tobytes())
 
-    def tell(self, outcome: Outcome, candidate: Candidate | None) -> None:
-        super().tell(outcome, candidate)
-        if candidate:
-            if candidate.loss is not None:
-                self._rank(candidate)
-            if candidate is self.best:
-                self._lead(outcome.artifact)
-        elif rows := self._refitting.pop(outcome.id, None):
+    def record_closing(self, outcome: Outcome) -> None:
+        if rows := self._refitting.pop(outcome.id, None):
             if outcome.artifact:
                 self._refitted[rows][outcome.id] = outcome.artifact
+            else:
+                self.store.log(f"Refit {outcome.id} failed: {outcome.error or 'it diverged'}")
         elif outcome.artifact:
             charts, arrays = unpack(outcome.artifact)
-            self.context.write(MODEL_FILE, arrays["model"].tobytes())
-            self.context.write(REPORT_FILE, json.dumps(charts).encode())
+            self.store.write(MODEL_FILE, arrays["model"].tobytes())
+            self.store.write(REPORT_FILE, json.dumps(charts).encode())
             self._delivered = outcome.details
         else:
             raise RunFailed(f"The winner could not be scored: {outcome.error}")
@@ -135,7 +131,7 @@ class Search(Evolving):
         training = sum(self._seconds_alone(candidate) for candidate in self._finalists)
         return last + 2 * training / allowance.slots
 
-    def close(self, allowance: Allowance) -> Cohort | None:
+    def closing_tasks(self, allowance: Allowance) -> list[Task]:
         if self._waiting is None:
             self._waiting = deque(self._refits(allowance))
         if self._waiting:
@@ -147,15 +143,15 @@ class Search(Evolving):
             ):
                 tasks.append(self._waiting.popleft())
                 self._refitting[tasks[-1].id] = rows
-            return Cohort(tasks)
+            return tasks
         if self._refitting or self._delivering:
-            return None
+            return []
         self._delivering = True
-        finalists = [artifact for one in self._finalists if (artifact := self.context.artifact(one.id))]
+        finalists = [artifact for one in self._finalists if (artifact := self.store.artifact(one.id))]
         refitted = {
             rows: [artifacts[id] for id in sorted(artifacts)] for rows, artifacts in self._refitted.items()
         }
-        return Cohort([Task("deliver", {}, Deliver(finalists, refitted, self.spec.seed))])
+        return [Task("deliver", {}, Deliver(finalists, refitted, self.spec.seed))]
 
     def needed_artifacts(self) -> set[str]:
         return self.searcher.continuable() | {candidate.id for candidate in self._finalists}
@@ -163,27 +159,22 @@ class Search(Evolving):
     def describe_loss(self, loss: float) -> str:
         return f"RMSE {loss**0.5:.4g}"
 
-    def summary(self) -> dict[str, Any]:
+    def result(self) -> SearchResult:
         layout, best = self.plan.series.layout, self.best
-        result = {
-            "target": layout.target,
-            "unit": layout.unit,
-            "horizon": self.plan.horizon,
-            "features": layout.features,
-            "known": layout.known,
-            "notes": self.plan.series.notes,
-            "space": self.space(),
-            "config": best and best.config,
-            "winner": best
-            and {"id": best.id, "loss": best.loss, "epochs": best.epochs, "population": best.population},
-            "finalists": [candidate.id for candidate in self._finalists],
-            "validation": self._leader.get("validation"),
-            "test": None,
-            "baselines": {
-                name: {"validation": scores} for name, scores in self._leader.get("baselines", {}).items()
-            },
-        } | self._delivered
-        return result | (present(result) if self._leader else {})
+        baselines = {name: {"validation": each} for name, each in self._leader.get("baselines", {}).items()}
+        return SearchResult(
+            target=layout.target,
+            unit=layout.unit,
+            horizon=self.plan.horizon,
+            features=list(layout.features),
+            known=list(layout.known),
+            notes=list(self.plan.series.notes),
+            space=self.space(),
+            config=best and best.config,
+            winner=best and Winner.model_validate(best, from_attributes=True),
+            finalists=[candidate.id for candidate in self._finalists],
+            **(self._delivered or {"validation": self._leader.get("validation"), "baselines": baselines}),
+        )
 
     def _seed(self, *numbers: int) -> int:
         return int(np.random.SeedSequence([self.spec.seed, *numbers]).generate_state(1)[0])
@@ -194,21 +185,15 @@ class Search(Evolving):
         A line of continued candidates has one place.
         """
         lines: dict[int, Candidate] = {}
-        for one in sorted([*self._finalists, candidate], key=loss_of):
+        for one in sorted([*self._finalists, candidate], key=lambda each: each.rank):
             lines.setdefault(one.details["seed"], one)
         kinds: dict[tuple[Any, ...], list[Candidate]] = {}
         for one in lines.values():
             kinds.setdefault(tuple(map(one.config.get, KIND)), []).append(one)
         ranked = sorted(
-            (place, loss_of(one), one.id, one) for kind in kinds.values() for place, one in enumerate(kind)
+            (place, one.rank, one.id, one) for kind in kinds.values() for place, one in enumerate(kind)
         )
         self._finalists = [entry[-1] for entry in ranked[: 1 if self.plan.paper else FINALISTS]]
-
-    def _lead(self, artifact: bytes | None) -> None:
-        """The best candidate serves as the run's model until the end."""
-        if artifact:
-            self._leader, arrays = unpack(artifact)
-            self.context.write(MODEL_FILE, arrays["model"].tobytes())
 
     def _seconds_alone(self, candidate: Candidate) -> float:
         """What training it from nothing on one stage would take."""

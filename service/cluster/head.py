@@ -1,0 +1,149 @@
+"""A Ray head on this machine: on loopback only, behind a token, and making no outbound request."""
+
+import os
+import site
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ..errors import ClusterError
+from ..settings import Settings
+from .autoscaling import FIXED_SIZE
+
+_DASHBOARD_PORT, _MAX_HEADS = 8265, 100
+# Any free ones, so that several Rays can share the machine.
+_ANY_PORTS = ("port", "dashboard-agent-listen-port", "min-worker-port", "max-worker-port")
+# Waits for its input to end, which it also does if this process is killed. Then ends a group and its folder.
+_GUARD = 'read _; kill -9 -"$1"; rm -rf "$2" || { sleep 2; rm -rf "$2"; }'
+
+
+@dataclass(frozen=True)
+class Head:
+    # What drivers and further nodes join.
+    gcs_address: str
+    # Also takes jobs.
+    dashboard: str
+    folder: Path
+
+
+def local_settings() -> dict[str, str | None]:
+    """The environment of a local head, and of the processes that connect to it. None is unset."""
+    return {
+        FIXED_SIZE: "1",
+        "RAY_ADDRESS": None,
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": None,
+        "RAY_AUTH_TOKEN_PATH": str(Settings().token_file()),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # `ray start` would report even that reports are off. This is no URL, so nothing is sent.
+        "RAY_USAGE_STATS_REPORT_URL": "nowhere",
+        # Workers use this interpreter. Under `uv run`, Ray would build each a new environment.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    }
+
+
+def real_home() -> dict[str, str]:
+    """What a local head's jobs and workers need, or they would lose ~/.aws and the like."""
+    return {"HOME": str(Path.home())}
+
+
+@contextmanager
+def local_head(cpus: int | None = None, gpus: int | None = None, dashboard: bool = True) -> Iterator[Head]:
+    """None of its processes or files outlives the block, and only this user can read them meanwhile."""
+    with _reserved_port() as port, _started(cpus, gpus, dashboard, port) as head:
+        yield head
+
+
+@contextmanager
+def _started(cpus: int | None, gpus: int | None, dashboard: bool, port: int) -> Iterator[Head]:
+    settings = Settings()
+    # Ray's own choice of folder: the paths of its sockets must be short.
+    parent = os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
+    Path(parent).mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent))
+    # A head asks the cloud metadata addresses where it runs, unless its home holds a cluster config.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    variables = {
+        **os.environ,
+        **local_settings(),
+        "HOME": str(folder),
+        "TMPDIR": str(folder) if sys.platform == "linux" else os.environ.get("TMPDIR"),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+    }
+    options = {
+        **dict.fromkeys(_ANY_PORTS, 0),
+        "temp-dir": folder,
+        "dashboard-port": port,
+        # Ray Client is not used, but cannot be turned off.
+        "ray-client-server-port": port + _MAX_HEADS,
+        "include-dashboard": None if dashboard else False,
+        "num-cpus": settings.cpus if cpus is None else cpus,
+        "num-gpus": settings.gpus if gpus is None else gpus,
+    }
+    command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--head", "--block"]
+    with (folder / "start.log").open("wb") as log:
+        head = subprocess.Popen(
+            command + [f"--{name}={value}" for name, value in options.items() if value is not None],
+            env={name: value for name, value in variables.items() if value is not None},
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, "sh", str(head.pid), folder],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield Head(_gcs_address(head, folder), f"http://127.0.0.1:{port}" if dashboard else "", folder)
+    finally:
+        # Workers have process groups of their own. psutil notices an id that has been reused.
+        with suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(head.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        guard.communicate(b"\n")
+        head.wait()
+
+
+@contextmanager
+def _reserved_port() -> Iterator[int]:
+    """A free one, from the dashboard's usual port up.
+
+    Ray takes seconds to bind it. Meanwhile the same number in UDP keeps other heads of evotune's away.
+    """
+    for port in range(_DASHBOARD_PORT, _DASHBOARD_PORT + _MAX_HEADS):
+        with socket.socket(type=socket.SOCK_DGRAM) as claim:
+            try:
+                claim.bind(("127.0.0.1", port))
+                for each in (port, port + _MAX_HEADS):
+                    socket.create_server(("127.0.0.1", each)).close()
+            except OSError:
+                continue
+            yield port
+            return
+    raise ClusterError(f"No port from {_DASHBOARD_PORT} up is free for Ray's dashboard.")
+
+
+def _gcs_address(head: subprocess.Popen[bytes], folder: Path) -> str:
+    """`ray start` writes it once the head is up."""
+    file = folder / "ray_current_cluster"
+    while not (file.exists() and (address := file.read_text().strip())):
+        if psutil.Process(head.pid).status() == psutil.STATUS_ZOMBIE:
+            said = (folder / "start.log").read_text(errors="replace").strip().splitlines()
+            raise ClusterError(f"Ray could not start on this machine: {' '.join(said[-3:])}")
+        time.sleep(0.02)
+    return address
