@@ -31,6 +31,7 @@ class Head:
     gcs_address: str
     # Also takes jobs.
     dashboard: str
+    # Ray's temporary files.
     folder: Path
 
 
@@ -69,7 +70,7 @@ def _started(cpus: int | None, gpus: int | None, dashboard: bool, port: int) -> 
     # Ray's own choice of folder: the paths of its sockets must be short.
     parent = os.environ.get("RAY_TMPDIR") or (sys.platform == "linux" and os.environ.get("TMPDIR")) or "/tmp"
     Path(parent).mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent))
+    folder = Path(tempfile.mkdtemp(prefix="evotune-", dir=parent))
     # A head asks the cloud metadata addresses where it runs, unless its home holds a cluster config.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     variables = {
@@ -82,7 +83,8 @@ def _started(cpus: int | None, gpus: int | None, dashboard: bool, port: int) -> 
     }
     options = {
         **dict.fromkeys(_ANY_PORTS, 0),
-        "temp-dir": folder,
+        # Not the folder itself, since Ray opens its own to everyone.
+        "temp-dir": folder / "ray",
         "dashboard-port": port,
         # Ray Client is not used, but cannot be turned off.
         "ray-client-server-port": port + _MAX_HEADS,
@@ -108,7 +110,7 @@ def _started(cpus: int | None, gpus: int | None, dashboard: bool, port: int) -> 
         start_new_session=True,
     )
     try:
-        yield Head(_gcs_address(head, folder), f"http://127.0.0.1:{port}" if dashboard else "", folder)
+        yield Head(_gcs_address(head, folder), f"http://127.0.0.1:{port}" if dashboard else "", folder / "ray")
     finally:
         # Workers have process groups of their own. psutil notices an id that has been reused.
         with suppress(psutil.NoSuchProcess):
@@ -140,7 +142,7 @@ def _reserved_port() -> Iterator[int]:
 
 def _gcs_address(head: subprocess.Popen[bytes], folder: Path) -> str:
     """`ray start` writes it once the head is up."""
-    file = folder / "ray_current_cluster"
+    file = folder / "ray" / "ray_current_cluster"
     while not (file.exists() and (address := file.read_text().strip())):
         if psutil.Process(head.pid).status() == psutil.STATUS_ZOMBIE:
             said = (folder / "start.log").read_text(errors="replace").strip().splitlines()

@@ -30,7 +30,7 @@ def family(run):
 
 def ray_folder(processes):
     [folder] = {part for p in processes[1:3] for part in p.cmdline() if part.startswith("--temp-dir=")}
-    return Path(folder.partition("=")[2])
+    return Path(folder.partition("=")[2]).parent
 
 
 def connections(processes):
