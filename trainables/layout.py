@@ -116,6 +116,11 @@ class Parsing(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    # The defaults of these two describe release 0.1. It matched no names by position, read the first site of
+    # a USGS file and counted a workbook's days from 1900, and its models must keep the columns they learnt.
+    legacy: bool = True
+    # Of text that is not Unicode.
+    encoding: str | None = "cp1252"
     separator: str | None = None
     sheet: str | None = None
     date_order: DateOrder | None = None

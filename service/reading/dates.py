@@ -2,9 +2,11 @@
 
 import datetime
 import re
+import time
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,34 +15,19 @@ import pyarrow as pa
 from ...trainables.errors import InputError
 from ...trainables.layout import DAY, HOUR, MINUTE, SECOND, month_starts
 from .options import DateOrder
-from .table import Cells, convert, distinct, pc
+from .table import Cells, convert, distinct, is_text, pc
 
 NO_TIME = np.iinfo(np.int64).min
 ORDERS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 # A column of two-digit years ends no later than this.
 LAST_SHORT_YEAR = 2045
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch; any start of three letters or more counts.
-_MONTH_NAMES = (
-    "january januar janvier enero gennaio janeiro januari",
-    "february februar fevrier febrero febbraio fevereiro februari",
-    "march marz mrz mars marzo marco maart mrt",
-    "april avril abril aprile",
-    "may mai mayo maggio maio mei",
-    "june juni juin junio giugno junho",
-    "july juli juillet julio luglio julho",
-    "august aout agosto augustus",
-    "september septembre septiembre settembre setembro",
-    "october oktober octobre octubre ottobre outubro",
-    "november novembre noviembre novembro",
-    "december dezember decembre diciembre dicembre dezembro",
-)
-MONTHS = {
-    name[:length]: month
-    for month, names in enumerate(_MONTH_NAMES, 1)
-    for name in names.split()
-    for length in range(3, len(name) + 1)
-}
+_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl")
+# How a date's parts may follow each other, with a month's name as `m3`. The first ones leave the order open.
+_OPEN_FORMATS: dict[str, DateOrder] = {"%d %m %Y": "dmy", "%m %d %Y": "mdy", "%y %m %d": "ymd"}
+_OPEN_FORMATS |= {"%d %m %y": "dmy", "%m %d %y": "mdy"}
+_DAY_FORMATS = ("%Y %m %d", "%Y%m%d", "%Y m%m %d", "%d m%m %Y", "m%m %d %Y", "%d m%m %y", "m%m %d %y")
+_PERIOD_FORMATS = ("%G w%V %u", "%Y %m", "%m %Y", "%Y m%m", "m%m %Y", "m%m %y", "%y m%m")
 _FILLER = re.compile(
     r"\b((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|of|de|at)\b|(?<=\d)(st|nd|rd|th)\b"
 )
@@ -61,9 +48,9 @@ _OTHER_CLOCK = re.compile(
 
 
 class Date(NamedTuple):
-    """Year, month and day under each order that the text allows, and what else was written beside them."""
+    """Year, month and day under each order that the text allows (None if it needs none), and the rest."""
 
-    readings: dict[DateOrder, tuple[int, int, int]]
+    readings: dict[DateOrder | None, tuple[int, int, int]]
     clock: int = 0
     half: str = ""
     offset: int | None = None
@@ -79,6 +66,9 @@ class Times:
     # Minutes east of UTC, NaN where a row states none.
     offsets: np.ndarray | None = None
     zone: str | None = None
+    columns: tuple[str, ...] = ()
+    # False for elapsed time, which orders and spaces the rows but has no date.
+    dated: bool = True
 
 
 def _plain(text: str) -> str:
@@ -86,9 +76,20 @@ def _plain(text: str) -> str:
     return re.sub("[年月日]", " ", text).lower().strip()
 
 
+@cache
+def _months() -> dict[str, int]:
+    """Any start of a month's name, of three letters or more. Loading them takes 80 ms."""
+    from babel.dates import get_month_names
+
+    lists = [get_month_names(width, locale=each) for each in _LANGUAGES for width in ("wide", "abbreviated")]
+    names = [(_plain(name), month) for names in lists for month, name in names.items()]
+    # German spreadsheets write März as Mrz.
+    return {name[:end]: month for name, month in names for end in range(3, len(name) + 1)} | {"mrz": 3}
+
+
 def month_number(text: str) -> float | None:
     text = _plain(text).rstrip(".")
-    return float(text) if text.isdecimal() else MONTHS.get(text)
+    return float(text) if text.isdecimal() else _months().get(text)
 
 
 def _on_24_hours(clock: int | np.ndarray, half: str) -> int | np.ndarray:
@@ -111,44 +112,32 @@ def parse_clock(text: str) -> int | None:
     return int(_on_24_hours(clock, half[1] if half else ""))
 
 
-def _readings(text: str) -> dict[DateOrder, tuple[int, int, int]]:
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", lambda digits: str(max(2, len(digits[0]))), text)
+
+
+@lru_cache(maxsize=1024)
+def _formats(shape: str) -> list[str]:
+    forms = (*_OPEN_FORMATS, *_DAY_FORMATS, *_PERIOD_FORMATS)
+    return [form for form in forms if _shape(datetime.date(2000, 10, 10).strftime(form)) == shape]
+
+
+def _readings(text: str) -> dict[DateOrder | None, tuple[int, int, int]]:
     text = _FILLER.sub(" ", text).strip(" ,-_:")
-    if found := re.fullmatch(r"(\d{4})[ -/]*(?:q|qtr ?)([1-4])|q([1-4])[ -/]*(\d{4})", text):
-        return {"ymd": (int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)}
-    if found := re.fullmatch(r"([12]\d{3})[ -]?w(\d\d?)(?:-([1-7]))?", text):
-        fourth = datetime.date(int(found[1]), 1, 4)
-        days = 7 * (int(found[2]) - 1) + int(found[3] or 1) - fourth.isoweekday()
-        return {"ymd": (fourth + datetime.timedelta(days)).timetuple()[:3]}
-    if found := re.fullmatch(r"(\d{4})(\d\d)(\d\d)|(\d{4})[ -]?m(\d\d?)", text):
-        return {"ymd": (int(found[1] or found[4]), int(found[2] or found[5]), int(found[3] or 1))}
-    if not re.fullmatch(r"[a-z0-9][a-z0-9 ,./'_-]*", text):
+    # Without a word, a comma or a lone point belongs to a number.
+    if re.search(r"[^a-z0-9 ,./'_-]|^\W|^[^a-z]*,[^a-z]*$|^\d+[._]\d+$", text):
         return {}
-    numbers, names = re.findall(r"\d+", text), re.findall(r"[a-z]+", text)
-    if len(names) > 1 or (names and names[0] not in MONTHS) or any(len(n) not in (1, 2, 4) for n in numbers):
+    text = re.sub(r"q(?:tr ?)?([1-4])", lambda quarter: f"m{3 * int(quarter[1]) - 2} ", text)
+    text = " ".join(re.findall(r"[a-z]{2,}|[a-z]?\d+|[a-z]", re.sub(r"(w\d+)$", r"\1-1", text)))
+    if not _formats(_shape(re.sub(r"[a-z]{3,}", "m1", text))):
         return {}
-    values, long = [int(n) for n in numbers], [len(n) == 4 for n in numbers]
-    if names and len(values) == 1:
-        return {"ymd": (values[0], MONTHS[names[0]], 1)}
-    if names and len(values) == 2:
-        if long[0]:
-            return {"ymd": (values[0], MONTHS[names[0]], values[1])}
-        return {"mdy" if text[0].isalpha() else "dmy": (values[1], MONTHS[names[0]], values[0])}
-    if not names and len(values) == 2 and sum(long) == 1 and re.fullmatch(r"\d+ ?[-/ ] ?\d+", text):
-        return {"ymd": (values[long.index(True)], values[long.index(False)], 1)}
-    if names or len(values) != 3 or long[1] or "," in text:
-        return {}
-    a, b, c = values
-    if long[0]:
-        return {"ymd": (a, b, c)}
-    either: dict[DateOrder, tuple[int, int, int]] = {"dmy": (c, b, a), "mdy": (c, a, b)}
-    return either if long[2] else {**either, "ymd": (a, b, c)}
-
-
-def _exists(year: int, month: int, day: int) -> bool:
-    try:
-        return datetime.date(year + 2000 if year < 100 else year, month, day).year in range(1000, 3000)
-    except ValueError:
-        return False
+    text, readings = re.sub(r"[a-z]{3,}", lambda name: f"m{month_number(name[0])}", text), {}
+    for form in _formats(_shape(text)):
+        with suppress(ValueError):
+            year, month, day = time.strptime(text, form)[:3]
+            if 1000 <= year < 3000:
+                readings[_OPEN_FORMATS.get(form)] = (year % 100 if "%y" in form else year, month, day)
+    return readings
 
 
 def parse_date(before: str, after: str = "") -> Date:
@@ -168,7 +157,7 @@ def parse_date(before: str, after: str = "") -> Date:
         parsed = parse_clock((found[2] or found[4]).replace("-", ":"))
         if parsed is not None:
             readings, clock = _readings(found[1] or found[3]), parsed
-    return Date({order: date for order, date in readings.items() if _exists(*date)}, clock, half, offset)
+    return Date(readings, clock, half, offset)
 
 
 @lru_cache(maxsize=4096)
@@ -203,7 +192,7 @@ def from_parts(year: np.ndarray, month: np.ndarray | float, day: np.ndarray | fl
     return np.where(valid & (ticks < month_starts(months + 1)), ticks, NO_TIME)
 
 
-def later_by(ticks: np.ndarray, microseconds: np.ndarray) -> np.ndarray:
+def later_by(ticks: np.ndarray | int, microseconds: np.ndarray) -> np.ndarray:
     valid = (ticks != NO_TIME) & (np.abs(microseconds) < 1e17)
     return np.where(valid, ticks + np.rint(np.where(valid, microseconds, 0)).astype(np.int64), NO_TIME)
 
@@ -214,51 +203,51 @@ def _evenness(ticks: np.ndarray, several_a_day: bool) -> float:
     if len(dates) < 2:
         return 1.0
     gaps = np.diff(dates.view(np.int64))
-    if several_a_day:
-        unit = 1
-    elif gaps.min() >= 28:
-        gaps = np.maximum(np.rint(gaps / 30.44), 1)
-        unit = gaps.min()
-    else:
-        unit = gaps.min()
-    evenness = len(gaps) * unit / gaps.sum()
+    if gaps.min() >= 28 and not several_a_day:
+        gaps = np.rint(gaps / 30.44)
+    evenness = len(gaps) * (1 if several_a_day else gaps.min()) / gaps.sum()
     # Yearly readings on 17 March are much likelier to be a month of days with the year misplaced.
     odd_years = (dates[1] - dates[0]).astype(int) >= 365 and str(dates[0])[5:] not in ("01-01", "12-31")
     return float(evenness * (0.4 if odd_years else 1))
 
 
 def _choose_order(
-    candidates: dict[DateOrder, np.ndarray], several_a_day: bool, hint: DateOrder | None, example: str
+    candidates: dict[DateOrder, np.ndarray], several_a_day: bool, hint: str | None, example: str
 ) -> DateOrder:
     valid = {order: np.count_nonzero(ticks != NO_TIME) for order, ticks in candidates.items()}
     orders: list[DateOrder] = [order for order in candidates if valid[order] == max(valid.values())]
-    if hint in orders:
-        return hint
+    orders = [order for order in orders if order == hint] or orders
     evenness = {order: _evenness(candidates[order], several_a_day) for order in orders}
     orders = [order for order in orders if 2 * evenness[order] > max(evenness.values())]
     if all(np.array_equal(candidates[order], candidates[orders[0]]) for order in orders):
         return orders[0]
     choices = " or ".join(f"--date-order {order} ({ORDERS[order]})" for order in orders)
+    example = example.replace("\x01", " ").strip()
     raise InputError(f"Dates such as {example!r} fit more than one order equally well. Pass {choices}.")
 
 
-def _iso_times(cells: Cells) -> Times | None:
-    """Clean ISO times, at Arrow's speed."""
-    try:
+def _typed_times(cells: Cells) -> Times:
+    """The times of a typed column or of clean ISO text, at Arrow's speed. Other text raises ArrowInvalid."""
+    zone = getattr(cells.type, "tz", None)
+    if is_text(cells):
+        # A failing cast is slow on every cell, so try a few first.
         cells[:100].cast(pa.timestamp("us"))
         cells = pc.if_else(pc.equal(cells, ""), None, cells) if pc.min(cells).as_py() == "" else cells
-        ticks = np.asarray(cells.cast(pa.timestamp("us"))).view(np.int64)
-    except pa.ArrowInvalid:
-        return None
-    return Times(ticks, "ISO 8601")
+    cells = cells.cast(pa.timestamp("us", zone), safe=False)
+    # NumPy's 'not a time' is `NO_TIME`.
+    instants = np.asarray(cells).view(np.int64)
+    if zone is None:
+        return Times(instants, "ISO 8601")
+    ticks = np.asarray(pc.local_timestamp(cells)).view(np.int64)
+    return Times(ticks, f"timestamps in {zone}", offsets=(ticks - instants) / MINUTE, zone=zone)
 
 
 def parse_times(
-    cells: Cells, order: DateOrder | None, hint: DateOrder | None = None, *, clock_elsewhere: bool = False
+    cells: Cells, order: DateOrder | None, hint: str | None = None, clock_elsewhere: bool = False
 ) -> Times:
     """Read a column of dates. `order` is the user's word; `hint` only settles a tie."""
-    if times := _iso_times(cells):
-        return times
+    with suppress(pa.ArrowInvalid):
+        return _typed_times(cells)
     cells = pc.utf8_trim(cells.cast(pa.string()).fill_null(""), " \t\u00a0\"'")
     parts = pc.extract_regex(cells, _SPLIT)
     before, clock, fraction, after = (pc.struct_field(parts, at) for at in range(4))
@@ -274,34 +263,20 @@ def parse_times(
         rows = np.array([date.half == half for date in dates])[index]
         clocks[rows] = _on_24_hours(clocks[rows], half)
 
-    several_a_day = clock_elsewhere or np.ptp(np.nan_to_num(clocks)) > 2 * HOUR
-    midnights, order = _midnights(texts, dates, order, hint, bool(several_a_day))
-    offsets = np.array([date.offset for date in dates], dtype=np.float64)
-    style = [ORDERS[order] if order else "dates"]
-    style += ["AM/PM"] * any(date.half for date in dates) + ["UTC offsets"] * bool(np.isfinite(offsets).any())
-    stated = offsets[index] if np.isfinite(offsets).any() else None
-    return Times(later_by(midnights[index], clocks), ", ".join(style), order, stated)
-
-
-def _midnights(
-    texts: list[str], dates: list[Date], order: DateOrder | None, hint: DateOrder | None, several_a_day: bool
-) -> tuple[np.ndarray, DateOrder | None]:
-    """Each date under the order that suits the whole column, and that order if the digits needed one."""
-    by_digits = [bool(re.match(r"\d\d?[-/. _]+\d\d?[-/. _]+\d", text)) for text in texts]
-
-    def under(order: DateOrder) -> np.ndarray:
-        parts = [
-            date.readings.get(order) if open_ else next(iter(date.readings.values()), None)
-            for date, open_ in zip(dates, by_digits, strict=True)
-        ]
-        return from_parts(*np.array([part or (np.nan,) * 3 for part in parts], dtype=np.float64).T)
+    def midnights(order: DateOrder | None) -> np.ndarray:
+        parts = [date.readings.get(order) or date.readings.get(None, (np.nan,) * 3) for date in dates]
+        return from_parts(*np.array(parts, dtype=np.float64).T)
 
     _refuse_without_years(texts)
-    if not any(by_digits):
-        return under("ymd"), None
-    example = texts[by_digits.index(True)].split("\x01")[0].strip()
-    order = order or _choose_order({each: under(each) for each in ORDERS}, several_a_day, hint, example)
-    return under(order), order
+    example = next((text for text, date in zip(texts, dates, strict=True) if any(date.readings)), None)
+    if example and not order:
+        several_a_day = clock_elsewhere or np.ptp(np.nan_to_num(clocks)) > 2 * HOUR
+        order = _choose_order({each: midnights(each) for each in ORDERS}, bool(several_a_day), hint, example)
+    order, offsets = order if example else None, np.array([date.offset for date in dates], dtype=np.float64)
+    stated = offsets[index] if np.isfinite(offsets).any() else None
+    style = ORDERS[order] if order else "dates"
+    style += ", AM/PM" * any(date.half for date in dates) + ", UTC offsets" * (stated is not None)
+    return Times(later_by(midnights(order)[index], clocks), style, order, stated)
 
 
 def _refuse_without_years(texts: list[str]) -> None:
@@ -309,6 +284,4 @@ def _refuse_without_years(texts: list[str]) -> None:
     found = [re.fullmatch(r"(\d\d?)[ -]?([a-z]+)|([a-z]+)[ -]?(\d\d?)", _plain(text)) for text in texts]
     months = [match[2] or match[3] for match in found if match]
     if len(set(months)) > 1 and sum(map(str.__eq__, months, months[1:])) > len(texts) / 2:
-        raise InputError(
-            f"Dates such as {texts[0]!r} have no year. Add it, or pass --time none to take the rows in order."
-        )
+        raise InputError(f"Dates such as {texts[0]!r} have no year. Add it, or pass --time none.")

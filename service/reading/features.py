@@ -5,8 +5,9 @@ import re
 import numpy as np
 
 from ...trainables.series import Segment
-from .names import bare, is_flag
-from .timeline import part_named
+from .measurements import Measurements, UnreadableError
+from .names import bare, is_flag, part_named
+from .timeline import is_time_stamp
 
 # Columns are judged on early rows only, so that held-out rows cannot change the inputs of a model.
 EARLY_SHARE = 0.7
@@ -21,19 +22,28 @@ _BY_NAME = {
 }
 
 
-def reason_in_name(name: str) -> str | None:
-    """Why a column of this name is no measurement, if the name says so."""
+def reason_in_column(measurements: Measurements, name: str) -> str | None:
+    """Why a column's name or cells show it to be no measurement."""
     if is_flag(name):
         return "flags"
     # The short names have other meanings: HR, Mn, SS, min.
     if part_named(name) and bare(name) not in ("min", "mm", "mn", "mo", "mi", "hr", "ss", "dd"):
         return "parts of the time"
-    return next((reason for reason, pattern in _BY_NAME.items() if re.search(pattern, bare(name))), None)
+    for reason, pattern in _BY_NAME.items():
+        if re.search(pattern, bare(name)):
+            return reason
+    if not measurements.holds_numbers(name):
+        return "not numbers" if measurements.table.sample(name) else "empty"
+    try:
+        measurements[name]
+    except UnreadableError:
+        return "not numbers"
+    return "parts of the time" if is_time_stamp(measurements.table, name) else None
 
 
 def early_rows(segments: tuple[Segment, ...]) -> np.ndarray | slice:
     spans = [
-        (start, min(stop, start + max(3, int(EARLY_SHARE * (stop - start))))) for _, start, stop in segments
+        (start, min(end, start + max(3, int(EARLY_SHARE * (end - start))))) for _, start, end in segments
     ]
     return slice(*spans[0]) if len(spans) == 1 else np.concatenate([np.arange(*span) for span in spans])
 

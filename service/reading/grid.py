@@ -32,6 +32,9 @@ class Readings:
         edges = [0, *(np.flatnonzero(self.groups[1:] != self.groups[:-1]) + 1).tolist(), len(self.rows)]
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
+    def segment(self, part: slice, start: int, stop: int) -> Segment:
+        return Segment(self.ids[self.groups[part.start]], start, stop)
+
     @cached_property
     def gaps(self) -> np.ndarray:
         """From each time to the next of the same series; zero where a time repeats."""
@@ -65,15 +68,10 @@ def without_strays(readings: Readings, notes: list[str], history: bool) -> Readi
         early = np.flatnonzero(np.diff(ticks[: few + 1]) > far)
         # The newest rows of a history are the point of it, even after a long outage.
         late = np.flatnonzero(np.diff(ticks[-few - 1 :]) > max(far, 365 * DAY * history))
-        if len(early):
-            keep[part][: early[-1] + 1] = False
-        if len(late):
-            keep[part][late[0] - few :] = False
-    if not keep.all():
-        strays = readings.ticks[~keep]
-        notes.append(
-            f"Left out {counted(len(strays), 'row')} far from all other times, such as {iso(strays[0])}."
-        )
+        keep[part][: early.max(initial=-1) + 1] = False
+        keep[part][len(ticks) - few + late.min(initial=few) :] = False
+    if len(strays := readings.ticks[~keep]):
+        notes.append(f"Left out {counted(len(strays), 'row')} far from the others, such as {iso(strays[0])}.")
     return readings.take(keep)
 
 
@@ -95,20 +93,12 @@ class Grid:
     def __init__(self, readings: Readings, step: Step, has_target: np.ndarray, columns: int) -> None:
         self.readings = readings
         self.off_grid = self.jittered = 0
-        self.crowded = False
+        rows, regular = readings.rows, step.unit == "microsecond" and np.all(readings.gaps == step.length)
         # Clean data is its own grid.
-        self.in_place = (
-            step.unit == "microsecond"
-            and bool(np.all(readings.gaps == step.length))
-            and bool(np.all(readings.rows[1:] > readings.rows[:-1]))
-            and readings.rows[-1] - readings.rows[0] + 1 == len(readings.rows)
-        )
+        self.in_place = regular and np.all(rows[1:] > rows[:-1]) and rows[-1] - rows[0] + 1 == len(rows)
         if self.in_place:
-            self.ticks, self.size = readings.ticks, len(readings.ticks)
-            self.segments = tuple(
-                Segment(readings.ids[readings.groups[part.start]], part.start, part.stop)
-                for part in readings.parts()
-            )
+            self.ticks, self.size = readings.ticks, len(rows)
+            self.segments = tuple(readings.segment(part, part.start, part.stop) for part in readings.parts())
         else:
             self._lay_out(step, has_target, columns)
 
@@ -116,8 +106,7 @@ class Grid:
         readings = self.readings
         even, length = step.to_even(readings.ticks), step.length
         tolerance = find_tolerance(np.diff(even), length)
-        self.slots = np.empty(len(even), dtype=np.int64)
-        self.distances = np.empty(len(even), dtype=np.int64)
+        self.slots, self.distances = np.empty_like(even), np.empty_like(even)
         segments, origins, size = [], [], 0
         for part in readings.parts():
             measured = even[part][has_target[readings.rows[part]]]
@@ -128,7 +117,7 @@ class Grid:
             np.abs(distances, out=distances)
             first, count = int(slots.min()), int(slots.max() - slots.min()) + 1
             slots += size - first
-            segments.append(Segment(readings.ids[readings.groups[part.start]], size, size + count))
+            segments.append(readings.segment(part, size, size + count))
             origins.append((phase + first * length, phase + (first + count) * length))
             size += count
         self._check_size(size, columns, step)

@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 
+from ...trainables.errors import InputError
 from ...trainables.layout import counted
-from . import dates
-from .names import is_unit, words
-from .numbers import BLANKS, spelling
-from .table import spread
-from .timeline import TIME_WORD, part_named
+from . import dates, limits
+from .names import TIME_WORD, is_unit, part_named, words
+from .numbers import spelling
+from .table import BLANKS, spread
 
-# The names must be within this many rows of the top.
-HEAD_ROWS = 5000
+# The longest preamble, and enough rows after it to show what the data looks like.
+HEAD_ROWS = limits.MAX_PREAMBLE + 200
 _PATTERN = re.compile(
     r"[(\[]?([ymdhs]{1,4}([-/:. T][ymdhs]{1,4})+|utc|gmt|ts|rn|\d+[sdn])[)\]]?", re.IGNORECASE
 )
 
+_NUMBERED = "No row names every column, so they are called 'column 1', 'column 2' and so on."
+_SETTING = re.compile(r"^\w+=|\s=|^\[[^]]*\]$")
 Row = Sequence[str]
 
 
@@ -32,6 +34,10 @@ class Header:
     # The usual number of cells in a row of data.
     width: int
     notes: list[str]
+    # Whether a column of numbers, the first aside, has no name.
+    unnamed: bool = True
+    # The rows from the names down to the data, as text.
+    lines: Sequence[str] = ()
 
 
 @lru_cache(maxsize=8192)
@@ -101,8 +107,11 @@ class _Shape:
         return score - 0.5 * sum(map(bool, row[self.width :])) * (len(cells) < len(self.used))
 
 
-def find_header(rows: Sequence[Row]) -> Header | None:
-    """Where the names, units and data are among the first rows; None if no rows hold data."""
+def find_header(rows: Sequence[Row], spanning: bool = False) -> Header | None:
+    """Where the names, units and data are among the first rows; None if no rows hold data.
+
+    With `spanning`, a cell above the names also covers the empty cells to its right, as a merged one does.
+    """
     if not (examples := typical(rows)):
         return None
     shape = _Shape(examples)
@@ -114,36 +123,70 @@ def find_header(rows: Sequence[Row]) -> Header | None:
     candidates = [at for at in above if _could_name(rows[at], shape)]
     if not candidates:
         body = next(at for at in filled if shape.fits(rows[at]))
-        note = "No row names the columns, so they are called 'column 1', 'column 2' and so on."
-        return Header([], [], body, shape.width, [note])
+        return Header([], [], body, shape.width, [_NUMBERED])
     # Of equals, the one nearest the data.
     at_names = max(reversed(candidates), key=lambda at: shape.naming(rows[at]))
     first = next(at for at in filled if at > at_names and shape.fits(rows[at]))
     last = max(at for at in filled if at == at_names or (at < first and not shape.may_be_data(rows[at])))
     body = next(at for at in filled if at > last)
     under = [_uncommented(rows[at]) for at in above if at_names < at < body]
-    unit_rows = [
-        row for row in under if any(map(is_unit, row[1:] or row)) or any(map(_PATTERN.fullmatch, row))
-    ]
+    unit_rows = [row for row in under if any([*map(is_unit, row[1:] or row), *map(_PATTERN.fullmatch, row)])]
     units = [re.sub(r"^[(\[](.*)[)\]]$|^\d+[sdn]$|^-+$", r"\1", cell) for cell in next(iter(unit_rows), [])]
 
     names = _uncommented(rows[at_names])
     labels = [names[at] for at in shape.numeric if at < len(names)]
-    lower = [row for row in under if row not in unit_rows]
+    lower = [row for row in under if row not in unit_rows and re.search(r"\w", "".join(row))]
     if lower and "".join(labels).isdecimal():
         # Channel numbers, with the quantities further down.
-        names = _joined(names, lower[-1], shape)
+        names = _joined(names, lower[-1], shape, spanning)
     elif not all(labels) or len(set(labels)) < len(labels):
         if lower and lower[0] is under[0]:
-            names = _joined(names, lower[0], shape)
+            names = _joined(names, lower[0], shape, spanning)
         elif at_names and not units and sum(map(bool, rows[at_names - 1])) > 1:
-            names = _joined(rows[at_names - 1], names, shape)
+            names = _joined(rows[at_names - 1], names, shape, spanning)
     notes = []
     if skipped := sum(at < at_names for at in filled):
         notes.append(f"Skipped {counted(skipped, 'line')} above the column names.")
     if under:
         notes.append(f"Skipped {counted(len(under), 'line')} of units or types under the column names.")
-    return Header(names, units, body, shape.width, notes)
+    unnamed = any(at and not any(names[at : at + 1]) for at in shape.numeric)
+    lines = [" ".join(row) for row in rows[at_names:body]]
+    return Header(names, units, body, shape.width, notes, unnamed, lines)
+
+
+def fit_names(header: Header, rows: list[Row], separator: str, legacy: bool) -> None:
+    """Put the names over their columns when there are fewer or more of them than cells in the `rows`."""
+    names, spaced = header.names, separator == "space"
+    if spaced and len(header.units) != len(names):
+        header.units = []
+    timed = [at for at, name in enumerate(names) if TIME_WORD.search(words(name)) or part_named(name)]
+    commented, surplus = "".join(header.lines).startswith("#"), header.width - len(names)
+    # Cut at its spaces, a setting or a comment well above the data may have a word for each column.
+    prose = any(map(_SETTING.search, header.lines)) or (commented and header.lines[3:] and 0 not in timed)
+    prose = prose and spaced and not legacy
+    if not names or not (prose or (surplus and spaced) or (surplus > 0 and any(row[-1] for row in rows))):
+        return
+    kinds = [kind_of(cell) for cell in rows[0]] if rows else [""]
+    clocks = [at for at in range(1, len(kinds)) if spaced and kinds[at - 1] == kinds[at] == "date"]
+    split_decimals = separator == "comma" and all(row[-1].isdecimal() for row in rows)
+    # R and pandas may leave the column of row numbers or dates unnamed.
+    numbers = [int(row[0]) for row in rows if row[0].isdecimal() and len(row[0]) < 6]
+    numbered = len(numbers) == len(rows) and numbers == sorted(set(numbers))
+    dated = kinds[0] == "date" and not split_decimals and not TIME_WORD.search(words(names[0]))
+    gaps = clocks or [0] * (numbered or dated)
+    # A time's name over a clock or a year shows that the name that is lacking comes later.
+    gaps = [at for at in gaps if legacy or at not in timed or (not at and min(numbers, default=0) < 1700)]
+    remark = (commented and spaced) or (not timed and (commented or "number" in map(kind_of, names)))
+    if surplus == 1 and gaps and not prose:
+        names.insert(gaps[0], "")
+        header.units.insert(gaps[0], "")
+    elif not legacy and (prose or remark or (spaced and surplus > 0)):
+        header.names, header.units, header.notes = [], [], [_NUMBERED]
+    elif spaced or split_decimals:
+        raise InputError(
+            f"The rows have {header.width} cells under {len(names)} names. If a {separator} is part of a "
+            "value or a name, quote the value or save the file with semicolons; otherwise name every column."
+        )
 
 
 def _start_of_data(rows: Sequence[Row], filled: list[int], shape: _Shape) -> int | None:
@@ -178,10 +221,10 @@ def _uncommented(row: Row) -> list[str]:
     return [re.sub(r"^(#+|%|//)\s*(?=\S)", "", cell) if at == 0 else cell for at, cell in enumerate(row)]
 
 
-def _joined(upper: Row, lower: Row, shape: _Shape) -> list[str]:
-    """Names from two rows, where an upper cell spans the empty ones to its right."""
+def _joined(upper: Row, lower: Row, shape: _Shape, spanning: bool) -> list[str]:
+    """Names from two rows."""
     names, group = [], ""
     for at, (top, bottom) in enumerate(zip_longest(upper, lower, fillvalue="")):
-        group = "" if at in shape.dated else top or group
+        group = "" if at in shape.dated else top or group * spanning
         names.append(f"{group} {bottom}".strip() if bottom else top)
     return names

@@ -1,13 +1,13 @@
 """Column names: finding the one a user means, and what a name says about its column."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 from ...trainables.errors import InputError
-from .table import listed
+from .table import Table, listed
 
 _UNIT = re.compile(
     r"""[°º%‰].{0,8} | deg(ree)?s?\.?[ _]?(c|f|k|true|t|celsius|fahrenheit)? | celsius | fahrenheit
@@ -16,6 +16,21 @@ _UNIT = re.compile(
     | ft | feet | in | inch(es)? | mph | kph | kts? | knots | cfs | lux | sec(onds)? | met(er|re)s | percent
     | units? | counts? | usd | eur | gbp | [$€£]""",
     re.IGNORECASE | re.VERBOSE,
+)
+_PARTS = {
+    "year": "year|yr|yyyy|yy|jahr|annee|année|ano|año|anno|jaar",
+    "month": "month|mnth|mon|mo|mm|monat|mois|mes|mês|mese|maand",
+    "day": "day|dy|dd|day of month|tag|jour|dia|día|giorno|dag",
+    "day of year": "doy|day of year|dayofyear|yday|jday|julian day",
+    "quarter": "quarter|qtr",
+    "week": "week|week of year|weekofyear|wk",
+    "hour": "hour|hr|hh|hhmm|hrmn|hour ending|stunde|heure|hora|ora|uur",
+    "minute": "minute|min|mn|mi",
+    "second": "second|sec|ss",
+}
+TIME_WORD = re.compile(
+    r"\b(date|time|datetime|timestamp|stamp|epoch|unix|unixtime|utc|gmt|ds|ts|dt|period|year|month|day|week"
+    r"|datum|zeit|uhrzeit|zeitstempel|fecha|hora|heure|tijd|yyyymmdd)\b"
 )
 _BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 _FLAG = re.compile(
@@ -35,6 +50,12 @@ def words(name: str) -> str:
 def bare(name: str) -> str:
     """The words of a name without what follows a comma or stands in brackets."""
     return words(_BRACKETED.sub(" ", name).split(",")[0])
+
+
+@lru_cache(maxsize=8192)
+def part_named(name: str) -> str | None:
+    """'year' for a column called Year or YYYY, and so on."""
+    return next((part for part, pattern in _PARTS.items() if re.fullmatch(pattern, bare(name))), None)
 
 
 def is_unit(text: str) -> bool:
@@ -72,29 +93,30 @@ def same_names(wanted: str, names: Sequence[str]) -> list[str]:
     return []
 
 
-def find_column(wanted: str, names: Sequence[str], option: str) -> str:
-    """The one column that a user means by a whole name or a part of it."""
-    key = _squeezed(wanted)
-    found = same_names(wanted, names)
+def find_column(wanted: str, table: Table, option: str) -> str:
+    """The one column that a user means by a whole name, a part of it or words of its description."""
+    key, names = _squeezed(wanted), list(table.columns)
+    found = same_names(wanted, names) or table.called(wanted)
+    about = {name: " ".join(table.aliases.get(name, ())[-1:]) for name in names}
     if key and not found:
         found = (
             [name for name in names if bare(name).replace(" ", "") == key]
             or [name for name in names if f" {words(wanted)} " in f" {words(name)} "]
             or [name for name in names if len(key) > 2 and key in _squeezed(name)]
+            or [name for name in names if set(words(wanted).split()) <= set(words(about[name]).split())]
         )
         # A flag usually repeats its measurement's name.
         found = [name for name in found if not is_flag(name)] or found
     if len(found) == 1:
         return found[0]
     if found:
+        found = [f"{name}: {about[name]}" if " " in about[name] else name for name in found]
         raise InputError(f"{option} {wanted!r} fits several columns: {listed(found)}. Give one of these.")
     raise InputError(f"{option} {wanted!r} is not a column. {nearest(wanted, names)}")
 
 
 def nearest(wanted: str, names: Sequence[str]) -> str:
     def likeness(name: str) -> float:
-        return max(
-            difflib.SequenceMatcher(None, words(wanted), form).ratio() for form in (words(name), bare(name))
-        )
+        return max(SequenceMatcher(None, words(wanted), form(name)).ratio() for form in (words, bare))
 
     return f"The nearest names are {listed(sorted(names, key=likeness, reverse=True), most=8)}."

@@ -14,38 +14,29 @@ _LOUD = (
 # Often real, so they need more evidence.
 _QUIET = (-200, -127, -99, -99.9, -99.99, -888, -777, 99, 99.9, 99.99, 999, 999.9, 999.99)
 _CODES = np.array(sorted(_LOUD + _QUIET))
-_SPELLINGS = np.union1d(_CODES, _CODES.astype(np.float32))
 # Fill values of scientific formats (1e20, 9.97e36, 3.4e38), and infinity.
 _HUGE = 9.9e19
 
 
-def _equal(values: np.ndarray, code: float) -> np.ndarray:
-    """Equal, also after a trip through float32."""
-    return (values == code) | (values == float(np.float32(code)))
-
-
 def find_codes(values: np.ndarray, real: Collection[float] = (), *, only_loud: bool = False) -> list[float]:
     """The codes in a column. A reading inside or near the range of the others is never one."""
-    least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    if max(most, -least) < _HUGE and not np.any((least <= _SPELLINGS) & (most >= _SPELLINGS)):
-        return []
-    large = np.unique(values[(values >= 99) | (values <= -99)])
-    seen = np.intersect1d(large, _SPELLINGS, assume_unique=True)
-    suspects = [float(code) for code in _CODES if _equal(seen, code).any()] if len(seen) else []
-    suspects = [code for code in suspects if code not in real and (code in _LOUD or not only_loud)]
-    huge = large[np.abs(large) >= _HUGE]
-    codes = [float(code) for code in huge[np.isfinite(huge)] if code not in real]
-    if len(codes) > 3:
-        codes = []
+    # Most columns span no code, which is much quicker to see than whether they hold one.
+    least, most = np.fmin.reduce(values, initial=_HUGE), np.fmax.reduce(values, initial=-_HUGE)
+    spanned = _CODES[np.abs(_CODES - _CODES.clip(least, most)) <= 1e-7 * np.abs(_CODES)].tolist()
+    usual = [code for code in spanned if code not in real and (code in _LOUD or not only_loud)]
+    suspects = [code for code in usual if is_code(values, [code]).any()]
+    huge = set(values[np.abs(values) >= _HUGE].tolist() if max(most, -least) >= _HUGE else [])
+    # Many different huge values are readings.
+    codes = [code for code in sorted(huge - {np.inf, -np.inf, *real}) if len(huge) <= 4]
     if not suspects:
         return codes
     others = values[np.isfinite(values) & ~is_code(values, suspects + codes)]
     if not len(others):
-        return codes + [code for code in suspects if code in _LOUD]
+        return codes + suspects
     # Quantiles, so that a few late spikes cannot change what earlier rows mean.
     low, high = np.quantile(others, [0.002, 0.998], method="nearest")
     for code in suspects:
-        count = int(np.count_nonzero(_equal(values, code)))
+        count = int(np.count_nonzero(is_code(values, [code])))
         gap = max(low - code, code - high)
         neighbours = np.count_nonzero(np.abs(others - code) < gap / 2)
         if gap > abs(code) / 2 and count > 5 * neighbours and _stands_apart(code, count, gap, low, high):
@@ -69,8 +60,6 @@ def _stands_apart(code: float, count: int, gap: float, low: float, high: float) 
 
 
 def is_code(values: np.ndarray, codes: Collection[float]) -> np.ndarray:
-    found = np.zeros(len(values), dtype=bool)
+    """Which values equal one of the codes, also after a trip through float32."""
     with np.errstate(over="ignore"):
-        for code in codes:
-            found |= _equal(values, code)
-    return found
+        return np.isin(values, [*codes, *np.array(list(codes), np.float32).tolist()])

@@ -4,60 +4,73 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
-from collections.abc import Collection
+from itertools import filterfalse, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import charset_normalizer
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ...trainables.errors import InputError
-from . import limits
-from .delimited import NO_TABLE, read_delimited
-from .names import is_flag
-from .sections import align_sections
+from ...trainables.layout import Parsing
+from . import limits, usgs
+from .delimited import read_delimited
 from .table import Cells, Table, build_table, listed
 from .workbook import as_text, read_workbook
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+Source = str | Path | pd.DataFrame
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
 _ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+# Western, Japanese and Chinese Windows. A row of names is too little text to choose among more.
+_CODE_PAGES = ["cp1252", "cp932", "gb18030"]
 
 
-def read_file(source: str | Path, sheet: str | None, wanted: str | None) -> Table:
-    """`sheet` and the `wanted` column choose among the tables of a workbook."""
+def read_table(source: Source, parsing: Parsing, target: str | None, encoding: str | None = None) -> Table:
+    """`target` chooses among a workbook's sheets."""
+    if not isinstance(source, str | Path):
+        return _read_frame(source)
+    # A URI may hold keys before its host or in its query, and a library's error may quote any part of it.
+    shown = re.sub(r"(?s)(://)(?:.*@)?([^?#]*).*", r"\1\2", str(source))
     try:
         data = _unpack(_fetch(source))
         if data.startswith((_ZIP, _OLD_WORKBOOK)):
-            return align_sections(read_workbook(data, sheet, wanted))
+            return read_workbook(data, parsing, target)
         if data.startswith(_PARQUET):
             return _read_parquet(data)
+        # Loggers that lose power leave runs of zero bytes.
+        data = _as_utf8(data, encoding, parsing.encoding).replace(b"\0", b"")
     except FileNotFoundError:
-        raise InputError(f"There is no file {str(source)!r}. Check the path.") from None
+        raise InputError(f"There is no file {shown!r}. Check the path.") from None
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"Cannot decode {shown!r}: {error}. Pass --encoding with its encoding.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+        cause = error if shown == str(source) else type(error).__name__
         raise InputError(
-            f"Cannot read {str(source)!r}: {error}. Check that it is a complete file that you may read."
+            f"Cannot read {shown!r}: {cause}. Is it a complete file that you may read?"
         ) from None
     if not data:
-        raise InputError(f"{str(source)!r} is empty. Export the data again.")
-    data = data if data.isascii() else _as_utf8(data)
-    # Loggers that lose power leave runs of zero bytes.
-    return align_sections(read_delimited(data.replace(b"\0", b"")))
+        raise InputError(f"{shown!r} is empty. Export the data again.")
+    if usgs.is_rdb(data) and not parsing.legacy:
+        return usgs.read_sites(data)
+    return read_delimited(data, parsing.legacy)
 
 
-def _as_utf8(data: bytes) -> bytes:
-    # The library's threshold and ranking are made for prose: they reject symbols and put 'âˆ’5' above '−5'.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
-    text = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if text is None:
-        raise InputError(f"{NO_TABLE} Text must be in UTF-8, UTF-16 or Windows-1252.")
-    return str(text).encode()
+def _as_utf8(data: bytes, given: str | None, trained: str | None) -> bytes:
+    if given or data.isascii():
+        return data.decode(given).encode() if given else data
+    # It takes 50 ms to load.
+    import chardet
+
+    # Rows of digits say nothing of the encoding, and would drown the few lines that do.
+    words = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(data)), 1000))
+    pages = [trained] if trained else _CODE_PAGES
+    found = chardet.detect(words, include_encodings=_UNICODE + pages, no_match_encoding=pages[0])
+    return data.decode(found["encoding"] or pages[0], errors="replace").encode()
 
 
 def _fetch(source: str | Path) -> bytes:
@@ -88,9 +101,7 @@ def _unpack(data: bytes) -> bytes:
         if {"[Content_Types].xml", "mimetype"} & set(names):
             return data
         if len(names) != 1 or archive.getinfo(names[0]).flag_bits & 1:
-            raise InputError(
-                f"The archive holds {listed(names)}. Unpack it, and pass the file with the data."
-            )
+            raise InputError(f"The archive holds {listed(names)}. Unpack it, and pass the data's file.")
         return archive.read(names[0])
 
 
@@ -101,30 +112,13 @@ def _read_parquet(data: bytes) -> Table:
     about = file.metadata
     limits.check_shape(about.num_rows, about.num_columns)
     limits.check_bytes(sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups)))
-    stored = file.read()
-    names = ["index" if name == "__index_level_0__" else name for name in stored.column_names]
-    return build_table(names, [_simple(cells) for cells in stored.columns])
+    frame = file.read().to_pandas(ignore_metadata=True, split_blocks=True, date_as_object=False)
+    return _read_frame(frame.rename(columns={"__index_level_0__": "index"}))
 
 
-def _simple(cells: Cells) -> Cells:
-    """Any Arrow column as numbers, timestamps or text."""
-    kind, types = cells.type, pa.types
-    if types.is_dictionary(kind):
-        return _simple(cells.cast(kind.value_type))
-    simple = (types.is_floating, types.is_integer, types.is_timestamp, types.is_date, types.is_string)
-    if any(test(kind) for test in simple) or types.is_large_string(kind):
-        return cells
-    if types.is_decimal(kind) or types.is_boolean(kind) or types.is_null(kind):
-        return cells.cast(pa.float64())
-    return pa.array(["" if cell is None else as_text(cell) for cell in cells.to_pylist()], pa.string())
-
-
-def read_frame(frame: "pd.DataFrame", only: Collection[str] = ()) -> Table:
-    """A named or dated index counts as columns. If it has all of `only`, just those and flags are read."""
-    import pandas as pd
-
-    if isinstance(frame, pd.Series):
-        frame = frame.to_frame()
+def _read_frame(frame: pd.DataFrame) -> Table:
+    """A named or dated index counts as columns."""
+    frame = frame.to_frame() if isinstance(frame, pd.Series) else frame
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"The data is a {type(frame).__name__}. Pass a path, a URI or a pandas DataFrame.")
     limits.check_shape(*frame.shape)
@@ -135,16 +129,17 @@ def read_frame(frame: "pd.DataFrame", only: Collection[str] = ()) -> Table:
             columns.append((str(name or ("index" if "time" in frame.columns else "time")), index))
     for name, values in frame.items():
         columns.append((" ".join(map(str, name)) if isinstance(name, tuple) else str(name), values))
-    if only and set(only) <= {name for name, _ in columns}:
-        columns = [(name, values) for name, values in columns if name in only or is_flag(name)]
+    return build_table([name for name, _ in columns], [_as_cells(values) for _, values in columns])
 
-    def as_cells(values: Any) -> Cells:
-        if isinstance(values.dtype, pd.PeriodDtype):
-            values = pd.PeriodIndex(values).to_timestamp()
-        try:
-            plain = isinstance(values.dtype, np.dtype)
-            return _simple(pa.array(values.to_numpy() if plain else values, from_pandas=True))
-        except (pa.ArrowException, TypeError, OverflowError):
-            return pa.array(["" if pd.isna(cell) is True else as_text(cell) for cell in values], pa.string())
 
-    return build_table([name for name, _ in columns], [as_cells(values) for _, values in columns])
+def _as_cells(values: Any) -> Cells:
+    """Any column of pandas as numbers, timestamps or text."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = pd.PeriodIndex(values).to_timestamp()
+    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.StringDtype):
+        values = pd.Series(values, dtype=object).infer_objects()
+    if values.dtype.kind in "iufbM" or isinstance(values.dtype, pd.StringDtype):
+        plain = isinstance(values.dtype, np.dtype)
+        cells = pa.array(values.to_numpy() if plain else values, from_pandas=True)
+        return cells.cast(pa.float64()) if values.dtype.kind == "b" else cells
+    return pa.array(["" if pd.isna(cell) is True else as_text(cell) for cell in values], pa.string())

@@ -21,14 +21,13 @@ def series_of_rows(table: Table, name: str | None, rows: np.ndarray) -> tuple[np
     """Each row's series, as an index into the sorted ids."""
     if name is None:
         return np.zeros(len(rows), dtype=np.int32), [None]
-    texts, index = distinct(table.columns[name])
-    index = index[rows]
-    ids = sorted({texts[at] for at in np.unique(index)})
+    texts, index = distinct(table.columns[name], rows)
+    ids, positions = np.unique(texts, return_inverse=True)
+    groups = positions.astype(np.int32)[index]
     if ids[0] == "" and len(ids) > 1:
-        row = rows[np.argmax(np.array([not text for text in texts])[index])]
-        raise InputError(f"A row has no id: {table.describe_cell(name, row)}. Give every row its series' id.")
-    position = {text: at for at, text in enumerate(ids)}
-    return np.array([position.get(text, 0) for text in texts], dtype=np.int32)[index], list(ids)
+        cell = table.describe_cell(name, rows[np.argmin(groups)])
+        raise InputError(f"A row has no id: {cell}. Give every row its series' id.")
+    return groups, ids.tolist()
 
 
 def refuse_stacked(
@@ -43,19 +42,18 @@ def refuse_stacked(
     # An autumn night repeats one hour, however fine the step and short the file.
     one_hour = count and np.ptp(readings.ticks[clashes]) < 3600e6 < np.ptp(readings.ticks) / 2
     many = count > max(1, _REPEATED_SHARE * len(readings.rows)) and not one_hour
-    suspects = []
     for name in sorted(others, key=lambda name: not _ID.search(bare(name))):
         if many or (_ID.search(bare(name)) and len(readings.ids) == 1):
-            texts, index = distinct(table.columns[name])
-            index = index[rows][readings.rows]
-            if 1 < len(texts) <= len(index) / 2 and _separates(readings, index, same_time, many):
-                suspects.append((name, [texts[at] for at in np.unique(index)]))
-    if suspects:
-        name, ids = suspects[0]
-        raise InputError(
-            f"The data stacks several series: column {name!r} has {listed(ids, most=4)} over the same "
-            f"period. Pass --id {name!r} to keep them apart."
-        )
+            texts, index = distinct(table.columns[name], rows)
+            index = index[readings.rows]
+            ids = [texts[at] for at in np.unique(index)]
+            # USGS sites are different places, even if their periods do not overlap.
+            likely = many or (name == "site_no" and bool(table.aliases))
+            if 1 < len(ids) <= len(index) / 2 and _separates(readings, index, same_time, likely):
+                raise InputError(
+                    f"The data stacks several series: column {name!r} has {listed(ids, most=4)}. "
+                    f"Pass --id {name!r} to keep them apart."
+                )
     if many:
         raise InputError(
             f"{counted(count, 'row')} repeat a time with another value, first at "
@@ -65,11 +63,11 @@ def refuse_stacked(
         )
 
 
-def _separates(readings: Readings, index: np.ndarray, same_time: np.ndarray, many: bool) -> bool:
+def _separates(readings: Readings, index: np.ndarray, same_time: np.ndarray, likely: bool) -> bool:
     """Whether a column splits the rows into series that run side by side, each without repeats."""
     order = np.lexsort((readings.ticks, index, readings.groups))
     within = (np.diff(index[order]) == 0) & (np.diff(readings.groups[order]) == 0)
     repeats = np.count_nonzero(within & (np.diff(readings.ticks[order]) == 0))
     # A replaced sensor changes the id once; series side by side change it all the time.
     alternates = np.count_nonzero(np.diff(index)) > max(10, 2 * len(np.unique(index)))
-    return bool(repeats <= 0.1 * same_time.sum() and (many or alternates))
+    return bool(repeats <= 0.1 * same_time.sum() and (likely or alternates))

@@ -54,7 +54,9 @@ def _usual(gaps: np.ndarray) -> int:
     near = around(np.median(around(guess)))
     guess = near[len(near) // 2]
     if np.mean(near == guess) > 0.6:
-        return int(guess)
+        # A spreadsheet's times may be filled with a rounded share of a day, such as 0.0416666 for an hour.
+        minutes = round(guess / MINUTE) * MINUTE
+        return minutes if guess % SECOND and abs(guess - minutes) < 0.002 * guess else int(guess)
     if _is_irregular(ordered, guess):
         return max(1, _rounded(ordered[: int(0.99 * len(ordered))].mean(), 0.3 * guess))
     return max(1, _rounded(near.mean(), 0.02 * guess + 2 * near.std() / np.sqrt(len(near))))
@@ -125,11 +127,8 @@ def find_tolerance(gaps: np.ndarray, length: int) -> int:
     gaps = spread(gaps, _SAMPLE)
     errors = np.abs(gaps - length)
     errors = errors[errors < length / 2]
-    jitter = (
-        np.sort(errors)[int(0.8 * len(errors))]
-        if len(errors) >= 10 and not _is_irregular(gaps[gaps > 0], length)
-        else 0
-    )
+    jittery = len(errors) >= 10 and not _is_irregular(gaps[gaps > 0], length)
+    jitter = np.sort(errors)[int(0.8 * len(errors))] if jittery else 0
     return int(min(max(2 * jitter, 0.1 * length), 0.45 * length))
 
 
@@ -137,6 +136,11 @@ def find_phase(even: np.ndarray, length: int) -> int:
     """Where within a step most readings fall: 37 s for a logger that stamps 12:00:37, 12:15:37 and so on."""
     # The latest readings, in one piece: a stride could beat against the step.
     within = even[-_SAMPLE:] % length
+    # Times that creep one way, as a spreadsheet's rounded hours do, began at a round time nearby.
+    drift = (np.diff(within) + length // 2) % length - length // 2
+    one_way = drift.any() and not drift.min() < 0 < drift.max()
+    if one_way and np.abs(drift).max() <= min(SECOND, 0.002 * length):
+        return _rounded(within[0], 0.02 * min(length, HOUR)) % length
     phases, counts = np.unique(within, return_counts=True)
     if counts.max() > len(within) / 2:
         return int(phases[np.argmax(counts)])

@@ -1,8 +1,8 @@
 """Named columns of cells, before anything is known about what they mean."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...trainables.errors import InputError
 pc: Any = pyarrow.compute
 # An Arrow array, chunked or not, of text, numbers or timestamps.
 Cells = Any
+BLANKS = ("", "na", "n/a", "nan", "null", "none", "nil", "missing", "#n/a", "-", "--", "---", "?", ".")
 
 
 @dataclass
@@ -22,16 +23,31 @@ class Table:
     columns: dict[str, Cells]
     # What a row under the names says of each column: a unit, or a date's pattern.
     units: dict[str, str] = field(default_factory=dict)
+    # Other names of a column, and what the comments above the table call it.
+    aliases: dict[str, list[str]] = field(default_factory=dict)
     separator: str | None = None
     sheet: str | None = None
     # The line of a text file that holds the first row, or its row number elsewhere.
     first_line: int = 1
+    # The date that a spreadsheet stores as the number 0.
+    day_zero: str = "1899-12-30"
+    # Each repair and choice so far, in plain words.
     notes: list[str] = field(default_factory=list)
+    _samples: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def describe_cell(self, name: str, row: int) -> str:
+    def sample(self, name: str) -> list[str]:
+        """Some cells with something in them, from the whole length of a column, as text."""
+        if name not in self._samples:
+            self._samples[name] = [text for text in _sample(self.columns[name]) if text.lower() not in BLANKS]
+        return self._samples[name]
+
+    def called(self, alias: str) -> list[str]:
+        return [name for name, aliases in self.aliases.items() if alias in aliases and name in self.columns]
+
+    def describe_cell(self, name: str, row: Any) -> str:
         place = "line" if self.separator else "row"
         cell = str(self.columns[name][int(row)].as_py()).strip()
         return f"{cell[:60]!r} ({place} {self.first_line + int(row)}, column {name!r})"
@@ -41,28 +57,23 @@ def build_table(names: Sequence[str], columns: Sequence[Cells], units: Sequence[
     """Give every column a name of its own; leave out nameless empty columns and exact copies."""
     table = Table({})
     kept: dict[str, list[tuple[Cells, str]]] = {}
-    for position, (name, cells) in enumerate(zip(names, columns, strict=True)):
-        name = " ".join(name.split())
-        if not name and not sample(cells):
-            continue
-        namesakes = kept.setdefault(name or f"column {position + 1}", [])
-        if not any(cells.equals(other) for other, _ in namesakes):
-            namesakes.append((cells, units[position] if units else ""))
+    for position, (cells, name, unit) in enumerate(zip_longest(columns, names, units[: len(columns)])):
+        name = " ".join((name or "").split())
+        if name or _sample(cells):
+            namesakes = kept.setdefault(name or f"column {position + 1}", [])
+            if not any(pa.table([cells], [""]) == pa.table([other], [""]) for other, _ in namesakes):
+                namesakes.append((cells, unit))
     for name, namesakes in kept.items():
-        uses = Counter(unit for _, unit in namesakes)
-        labels = []
+        shared = [unit for _, unit in namesakes]
         for number, (cells, unit) in enumerate(namesakes, 1):
-            label = (
-                name if len(namesakes) == 1 else f"{name} ({unit if unit and uses[unit] == 1 else number})"
-            )
+            suffix = unit if unit and shared.count(unit) == 1 else number
+            label = name if len(namesakes) == 1 else f"{name} ({suffix})"
             while label in table.columns or (label != name and label in kept):
                 label += "'"
-            labels.append(label)
-            table.columns[label] = cells
-            if unit:
-                table.units[label] = unit
-        if len(labels) > 1:
-            table.notes.append(f"Several columns are called {name!r}; they are now {listed(labels)}.")
+            table.columns[label], table.units[label] = cells, unit or ""
+        if len(namesakes) > 1:
+            labels = listed(list(table.columns)[-len(namesakes) :])
+            table.notes.append(f"Several columns are called {name!r}; they are now {labels}.")
     if not table.columns or not len(table):
         raise InputError("The data has no rows. It needs a row of names and a row for each reading.")
     return table
@@ -82,11 +93,10 @@ def spread(items: Any, size: int) -> Any:
     return items[:: max(1, -(-len(items) // size))]
 
 
-def sample(cells: Cells, size: int = 200) -> list[str]:
-    """Some cells that are not empty, from the whole length of a column, as text."""
+def _sample(cells: Cells, size: int = 200) -> list[str]:
     if len(cells) > 500 * size:
         # `take` would first join the chunks of the whole column.
-        few = sample(pa.array([cells[at] for at in spread(range(len(cells)), 3 * size)], cells.type), size)
+        few = _sample(pa.array([cells[at] for at in spread(range(len(cells)), 3 * size)], cells.type), size)
         if len(few) >= size // 2:
             return few
     if is_text(cells):
@@ -101,8 +111,9 @@ def tidy(cell: str) -> str:
     return cell.strip().removeprefix('="').strip("\"'").strip()
 
 
-def distinct(cells: Cells) -> tuple[list[str], np.ndarray]:
-    """The different texts of a column in order of appearance, and each row's index into them."""
+def distinct(cells: Cells, rows: np.ndarray | None = None) -> tuple[list[str], np.ndarray]:
+    """The different texts of a column, or of some of its rows, and each row's index into them."""
+    cells = cells if rows is None or len(rows) == len(cells) else cells.take(rows)
     cells = cells.cast(pa.string()).fill_null("")
     texts = pc.unique(cells)
     return [tidy(text) for text in texts.to_pylist()], np.asarray(pc.index_in(cells, value_set=texts))

@@ -78,3 +78,11 @@ def test_values_hold_target_then_features_then_known(read):
 @pytest.mark.parametrize("features", [(), "none"])
 def test_no_features(read, features):
     assert read(FRAME, target="pH", features=features).values.shape == (100, 1)
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d%H%M", "%Y%m%d%H"])
+def test_a_second_time_stamp_is_no_feature(read, form):
+    times = pd.date_range("2024", periods=100, freq="30min" if "%M" in form else "4h")
+    stamps = {"TIMESTAMP_START": times, "TIMESTAMP_END": times.shift(1)}
+    frame = FRAME[["pH", "rain"]].assign(**{name: each.strftime(form) for name, each in stamps.items()})
+    assert read(frame.to_csv(index=False), target="pH").layout.features == ("rain",)

@@ -3,6 +3,7 @@ import datetime
 import gzip
 import io
 import lzma
+import re
 import zipfile
 
 import numpy as np
@@ -10,7 +11,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from evotune.service.reading.options import ReadOptions
-from evotune.service.reading.reader import read_series
+from evotune.service.reading.reader import read_history, read_series
 from evotune.trainables.errors import InputError
 from numpy.testing import assert_array_equal
 
@@ -227,3 +228,47 @@ def test_a_missing_file_or_a_folder_gets_a_message(read, tmp_path):
         read(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="directory"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "uri", ["file://key:hunter2@/no.csv", "nowhere://key:hun/ter2@b/k", "no://b/k?key=hunter2"]
+)
+def test_no_message_shows_the_keys_in_a_uri(uri):
+    with pytest.raises(InputError) as refusal:
+        read_series(uri, ReadOptions())
+    assert not re.search("key|hun|ter2", str(refusal.value))
+
+
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        ("日付,水温(℃),水位(m)", "shift_jis"),
+        ("监测时间,溶解氧(mg/L),水温", "gbk"),
+        ("Datum,Höhe,Größe", "cp1252"),
+        ("time,T (°C),µS/cm", "cp1252"),
+        ("time,−Δh,flow", "utf-8"),
+    ],
+)
+def test_a_row_of_names_shows_the_encoding_of_a_long_file(read, names, encoding):
+    series = read("\n".join([names, *ROWS * 700]).encode(encoding), target=names.split(",")[1])
+    assert series.layout.columns == tuple(names.split(",")[1:])
+
+
+def test_a_given_encoding_also_serves_the_history(read, save):
+    text = CLEAN.replace("oxygen", "кислород")
+    layout = read(text.encode("cp1251"), target="кислород", encoding="cp1251").layout
+    for encoding in ("cp1251", "utf-8"):
+        assert_clean(read_history(save(text.encode(encoding)), layout))
+    for wrong in ("utf-8", "klingon"):
+        with pytest.raises(InputError, match="--encoding"):
+            read(text.encode("cp1251"), encoding=wrong)
+
+
+@pytest.mark.parametrize("epoch", [datetime.datetime(1899, 12, 30), datetime.datetime(1904, 1, 1)])
+def test_unformatted_dates_count_from_the_workbooks_own_day_zero(read, epoch):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book.epoch = epoch
+    for row in [NAMES.split(","), *FRAME.assign(time=(TIMES - epoch) / pd.Timedelta(days=1)).values.tolist()]:
+        book.active.append(row)
+    book.save(buffer)
+    assert_clean(read(buffer.getvalue(), target="oxygen"))

@@ -24,7 +24,7 @@ def test_a_value_that_its_flag_rejects_is_missing(read, name, good, suspect, rej
     series = read(frame.to_csv(index=False), target="DO_mgl")
     for each in (series, read_history(frame, series.layout)):
         assert_array_equal(each.values[:, 0], [4.5, 4.25, NAN, 4.75, 5])
-    assert f"1 value rejected by {name!r}" in " ".join(series.notes)
+    assert f"rejected by {name!r} in 1 row" in " ".join(series.notes)
 
 
 def test_a_flag_speaks_only_for_its_own_column(read):
@@ -37,6 +37,7 @@ def test_a_flag_speaks_only_for_its_own_column(read):
     [
         (["Public", "none", "public ", "none", "none"], ("day=none", "day=public"), [1, 0, 1, 0, 0]),
         (["", "Easter", None, "", ""], ("day=easter",), [0, 1, 0, 0, 0]),
+        (["été", "e\u0301te\u0301", "", "", ""], ("day=été",), [1, 1, 0, 0, 0]),
         (["0", "a", "0", "0", "a"], ("day=0", "day=a"), [0, 1, 0, 0, 1]),
         (["yes", "no", "no", "yes", "no"], ("day",), [1, 0, 0, 1, 0]),
         (["1.5", "2", "closed", "3", "2"], ("day",), [1.5, 2, NAN, 3, 2]),
@@ -54,6 +55,7 @@ def test_a_history_takes_the_trained_categories(read):
     history = FRAME.assign(DO_mgl=[1, 2, 3, NAN, NAN], day=["c", "new", "c", "B", ""])
     expected = [[0, 0, 1], [NAN] * 3, [0, 0, 1], [0, 1, 0], [NAN] * 3]
     assert_array_equal(read_history(history, layout).values[:, 1:], expected)
+    assert "category 'new' (row 2" in " ".join(read_history(history, layout).notes)
     with pytest.raises(InputError, match=r"category 'new' \(row 4.*'a', 'b', 'c'"):
         read_history(history.assign(day=["a", "a", "a", "new", "a"]), layout)
 

@@ -185,3 +185,12 @@ def test_a_series_survives_storage(read):
     assert_array_equal(loaded.values, series.values)
     assert_array_equal(loaded.times, series.times)
     assert (loaded.segments, loaded.layout, loaded.notes) == (series.segments, series.layout, series.notes)
+
+
+@pytest.mark.parametrize("share", [0.0416666, 0.04166667, 0.041667])
+@pytest.mark.parametrize("precision", ["ms", "s"])
+def test_times_filled_with_a_rounded_hour_are_hourly(read, share, precision):
+    filled = TIMES[0] + pd.to_timedelta(np.arange(2000) * share, "D")
+    series = read(frame(filled.round(precision)))
+    assert_array_equal(series.times, pd.date_range(TIMES[0], periods=2000, freq="h"))
+    assert_array_equal(series.values[:, 0], frame(filled).x)

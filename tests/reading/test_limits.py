@@ -57,3 +57,12 @@ def test_the_grid_has_a_limit_of_its_own(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_GRID_ROWS", 49)
     with pytest.raises(InputError, match="grid of 50 rows"):
         read(FRAME.drop(range(9, 19)), target="x")
+
+
+@pytest.mark.parametrize("remark", ["# remark {}\n", "remark\n"])
+def test_a_preamble_past_the_limit_names_it(read, remark):
+    preamble = [remark.format(n) for n in range(6000)]
+    assert len(read("".join(preamble[:5000]) + FRAME.to_csv(index=False), target="x").values) == 50
+    for lines in (preamble, [f"Remark {n} of the log\n" for n in range(6000)]):
+        with pytest.raises(InputError, match=r"limit.*5,000 lines"):
+            read("".join(lines) + FRAME.to_csv(index=False), target="x")

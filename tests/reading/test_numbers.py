@@ -28,6 +28,7 @@ def lines(cells, other=None, separator="\t"):
         (["1,5E-3", "2E2", ",5"], [0.0015, 200, 0.5]),
         (["45%", "50 %", "7.5%"], [45, 50, 7.5]),
         (["0.4", "<0.1", "0.7"], [0.4, 0.1, 0.7]),
+        (["143.9#", "7.5*", "2 †", "3.5[a]", "4.5 (p)", "6.5¹"], [143.9, 7.5, 2, 3.5, 4.5, 6.5]),
         (["900", "1.2k", "700", "750"], [900, NAN, 700, 750]),
         (["1", "NA", "#DIV/0!", "Ice", "--", "NAN", "-inf", "", "2"], [1, *[NAN] * 7, 2]),
     ],
@@ -129,3 +130,9 @@ def test_a_late_spike_does_not_turn_earlier_codes_into_readings(read):
     frame = pd.concat([readings(0, 12, -200, 9)] * 3, ignore_index=True)
     frame.iloc[-2] = -180
     assert np.isnan(read(frame).values).sum() == 27
+
+
+def test_a_column_of_nothing_but_a_code_has_no_readings(read):
+    with pytest.raises(InputError, match=r"no readings.*99 taken as 'no reading'"):
+        read(lines([99.0] * 9), target="x")
+    assert (read(lines([99.0] * 9), target="x", not_missing=99).values == 99).all()
