@@ -1,10 +1,11 @@
-"""Time and memory of the reader on clean rows, beside pandas, and the start-up of `evotune inspect`.
+"""CPU time and memory of the reader on clean rows, beside pandas, and the start-up of `evotune inspect`.
 
 python benchmarks/reading.py --data ../shared/data
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -28,11 +29,11 @@ MEASURE = """
 import json, re, sys, time
 {imports}
 path = sys.argv[1]
-wall, cpu = time.perf_counter(), time.process_time()
+cpu = time.process_time()
 rows = {call}
-wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+cpu = time.process_time() - cpu
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
-print(json.dumps([rows, wall, cpu, peak]))
+print(json.dumps([rows, cpu, peak]))
 """
 
 
@@ -53,14 +54,17 @@ def measure(reader, path, rows):
     return figures
 
 
-def inspect_seconds(path):
+def inspect_seconds(path, repeats):
     command = [Path(sys.executable).with_name("evotune"), "inspect", path, "--json"]
     seconds = []
-    for _ in range(5):
-        start = time.perf_counter()
+    for _ in range(repeats):
+        before = os.times()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+        after = os.times()
+        seconds.append(
+            after.children_user + after.children_system - before.children_user - before.children_system
+        )
+    return min(seconds)
 
 
 def history_milliseconds(path):
@@ -71,9 +75,9 @@ def history_milliseconds(path):
     layout = read_series(frame, ReadOptions(target="oxygen")).layout
     seconds = []
     for _ in range(200):
-        start = time.perf_counter()
+        start = time.process_time()
         read_history(frame, layout)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
     return 1000 * statistics.median(seconds)
 
 
@@ -83,10 +87,8 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+", default=[500_000, 1_500_000, 5_000_000])
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    print(
-        "| Rows | pandas s | evotune s | time ratio | CPU ratio | pandas MiB | evotune MiB | memory ratio |"
-    )
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Rows | pandas CPU s | evotune CPU s | ratio | pandas MiB | evotune MiB | ratio |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "clean.csv"
         for rows in arguments.rows:
@@ -94,19 +96,20 @@ def main():
             runs = [[measure(reader, path, rows) for reader in READERS] for _ in range(arguments.repeats)]
             # The best run of each: on a virtual machine, first touching memory can cost more than reading.
             theirs, ours = np.min(runs, axis=0)
-            wall, cpu, memory = ours / theirs
+            cpu, memory = ours / theirs
             print(
-                f"| {rows:,} | {theirs[0]:.2f} | {ours[0]:.2f} | {wall:.2f} | {cpu:.2f} "
-                f"| {theirs[2]:.0f} | {ours[2]:.0f} | {memory:.2f} |",
+                f"| {rows:,} | {theirs[0]:.2f} | {ours[0]:.2f} | {cpu:.2f} "
+                f"| {theirs[1]:.0f} | {ours[1]:.0f} | {memory:.2f} |",
                 flush=True,
             )
         write_clean_file(path, 3000)
-        print("\n| Small inputs | Time |\n|---|---|")
+        print("\n| Small inputs | CPU time |\n|---|---|")
         print(f"| History for a forecast, DataFrame of 3,000 rows | {history_milliseconds(path):.1f} ms |")
-        print(f"| `evotune inspect`, 3,000 clean rows | {inspect_seconds(path):.2f} s |", flush=True)
+        seconds = inspect_seconds(path, arguments.repeats)
+        print(f"| `evotune inspect`, 3,000 clean rows | {seconds:.2f} s |", flush=True)
     if arguments.data:
         files = [path for path in (arguments.data / "exports").iterdir() if path.suffix != ".json"]
-        seconds, slowest = max((inspect_seconds(path), path.name) for path in files)
+        seconds, slowest = max((inspect_seconds(path, arguments.repeats), path.name) for path in files)
         print(f"| `evotune inspect`, slowest of {len(files)} real exports (`{slowest}`) | {seconds:.2f} s |")
 
 
