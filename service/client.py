@@ -12,6 +12,7 @@ from ..trainables.errors import InputError
 from .cluster import standing
 from .cluster.launch import start_embedded
 from .experiments.kinds import KINDS
+from .experiments.search.spec import SearchSpec
 from .run import Run
 from .settings import Settings
 from .specs.base import RunSpec
@@ -51,9 +52,12 @@ class Client:
         # Before a long read of the data. A store behind jobs is asked once, when the run starts.
         if isinstance(self.store, RunStore):
             self.store.refuse_taken(name)
-        inputs = KINDS[spec.kind].experiment().prepare(spec)
+        inputs = {}
         if earlier := getattr(spec, "warm_start", None):
-            inputs |= _warm_start(Run(self, earlier))
+            inputs = _warm_start(Run(self, earlier))
+            if isinstance(spec, SearchSpec):
+                spec = spec.following(Run(self, earlier).spec())
+        inputs |= KINDS[spec.kind].experiment().prepare(spec)
         document = spec.model_dump(mode="json")
         return self._start(
             Order(name, document, inputs, spec.budget_seconds, spec.max_candidates, began), document

@@ -94,6 +94,13 @@ class Run:
 
         return load_model(content)
 
+    def refit(self, data: "pd.DataFrame | str | Path") -> "Run":
+        """Train a search's delivered configs on other data, in this process. If it fails, the model stays."""
+        from .experiments.search.refit import refit
+
+        refit(self, self._client.store, data)
+        return self
+
     def export(self, folder: str | Path) -> None:
         """Write the model into a folder, for use without evotune."""
         if keras_model := self.read("model.keras"):

@@ -46,6 +46,11 @@ class Series:
         rows = origins[:, None] + np.arange(1, horizon + 1)
         return np.where(rows < stops, column[np.minimum(rows, stops - 1)], np.nan)
 
+    def steps(self, rows: np.ndarray) -> np.ndarray:
+        """The rows' times, counted in steps."""
+        seconds = self.layout.step_seconds
+        return self.times[rows].view(np.int64) / (seconds * 1e6 if seconds else 1)
+
     def to_bytes(self) -> bytes:
         about = {
             "version": FORMAT_VERSION,

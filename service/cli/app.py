@@ -28,6 +28,8 @@ _COMMANDS = {
         "best": ("queries:best", "Show a run's best config and its scores."),
         "trials": ("queries:trials", "List a run's candidates."),
         "predict": ("results:predict", "Forecast from a file with a run's model."),
+        "backtest": ("backtest:backtest", "Score a run's model on new rows, beside the baselines."),
+        "refit": ("refit:refit", "Train a search's model again on newer data."),
         "export": ("results:export", "Write a run's model for use without evotune."),
         "report": ("results:report", "Write a run's report as one HTML page."),
     },

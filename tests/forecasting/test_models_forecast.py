@@ -79,34 +79,43 @@ SERVE = """
 import json, sys
 sys.modules["evotune"] = None
 import tensorflow as tf
-for folder, inputs in json.load(sys.stdin):
+for folder, inputs, below in json.load(sys.stdin):
     tensors = {k: tf.constant(v, tf.string if k == "series" else tf.float64) for k, v in inputs.items()}
-    result = tf.saved_model.load(folder).signatures["serving_default"](**tensors)
+    signatures = tf.saved_model.load(folder).signatures
+    result = signatures["serving_default"](**tensors)
+    del tensors["level"]
+    question = {"levels": [0.1, 0.7], "below": below, "above": float("inf")}
+    tensors |= {k: tf.constant(v, tf.float64) for k, v in question.items()}
+    result |= signatures["distribution"](**tensors)
+    result["q0.1"], result["q0.7"] = tf.unstack(result.pop("quantiles"), axis=1)
     print(json.dumps({name: values.numpy().tolist() for name, values in result.items()}))
 """
 
 
-def test_exports_give_the_same_forecasts_without_evotune(searched, paper, shops, river, tmp_path):
+def test_exports_give_the_same_forecasts_and_chances_without_evotune(searched, paper, shops, river, tmp_path):
     gappy = river.copy()
     gappy.loc[1490:1495, "driver"] = np.nan
+    gappy.loc[1499, "oxygen"] = np.nan
     south = shops[1][shops[1].shop == "south"]
     extra = {"series": "south", "known": south[["promotion"]][-6:].to_numpy().tolist()}
     cases = [(searched, gappy, "time", {}), (paper, gappy, "time", {}), (shops[0], south, "day", extra)]
-    requests = []
+    requests, expected = [], []
     for index, (run, history, time, more) in enumerate(cases):
         run.model.export(folder := tmp_path / str(index))
         columns = json.loads((folder / "about.json").read_text())["columns"]
-        past = history.dropna(subset=columns[:1])
+        past = history[:-6] if more else history
         seconds = (past[time] - pd.Timestamp(0)).dt.total_seconds().tolist()
-        requests.append(
-            [str(folder), {"values": past[columns].values.tolist(), "seconds": seconds, "level": 0.9} | more]
-        )
+        inputs = {"values": past[columns].values.tolist(), "seconds": seconds, "level": 0.9} | more
+        below = run.model.predict(history).forecast.min()
+        requests.append([str(folder), inputs, below])
+        expected.append(run.model.predict(history, quantiles=[0.1, 0.7], below=below))
 
     served = subprocess.run(
         [sys.executable, "-c", SERVE], input=json.dumps(requests), capture_output=True, text=True
     )
 
     assert served.returncode == 0, served.stderr
-    for line, (run, history, *_) in zip(served.stdout.splitlines(), cases, strict=True):
+    for line, table in zip(served.stdout.splitlines(), expected, strict=True):
         exported = pd.DataFrame(json.loads(line))
-        np.testing.assert_allclose(exported, run.model.predict(history)[exported.columns], rtol=1e-4)
+        assert len(exported.columns) == 7 and 0.05 < exported.chance_by.iloc[-1] < 1
+        np.testing.assert_allclose(exported, table[exported.columns], rtol=1e-4, atol=1e-3)

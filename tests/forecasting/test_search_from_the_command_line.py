@@ -49,6 +49,11 @@ def test_nadam_members_go_on_training_and_the_same_seed_repeats_the_search(progr
 
 def test_the_winner_forecasts_the_day_after_the_file_ends(program, searches):
     file, store, _ = searches
-    (step,) = program.json("predict", "a", file, *store)
+    ended = program.start("predict", "a", file, *store, "--below", 20, "--alert", 0.5, "--json")
+    output, errors = ended.communicate(timeout=300)
+    assert (ended.returncode, errors) == (3, "")
+    (step,) = json.loads(output)
     assert step["time"].startswith("2016-01-01")
-    assert -5 < step["lower"] < step["forecast"] < step["upper"] < 25
+    assert -15 < step["lower"] < step["forecast"] < step["upper"] < 25
+    assert (step["run"], step["target"]) == ("a", "temp_max")
+    assert step["last_reading"] == {"time": "2015-12-31T00:00:00", "value": 5.6}

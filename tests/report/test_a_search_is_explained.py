@@ -13,7 +13,7 @@ def page(runs, read):
 
 
 def test_the_verdict_stands_beside_the_baselines(page):
-    assert "beats the best baseline, persistence: its MSE is 75% lower" in page.text
+    assert "On the test rows its MSE is 75% below that of persistence" in page.text
     assert "6 the same for persistence" in page.text
     assert "87% of test values inside the 90% interval" in page.text
     assert page.column("Test rows", "forecaster") == ["model", "persistence", "ridge"]
@@ -88,7 +88,7 @@ def test_only_the_name_of_the_file_is_passed_on(page):
 def test_a_resumed_run_does_not_show_its_old_test_results(runs, read):
     page = read(runs.search(tested=False, status="running"))
     assert "still running" in page.text
-    assert "On the validation rows the model beats the best baseline, ridge" in page.text
+    assert "On the validation rows its MSE is 75% below that of persistence" in page.text
     assert "Test rows" not in page.tables
     assert page.sections == ["Verdict", "Populations", "Hyperparameters", "Learning curves", "Data", "Run"]
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..archive import unpack
+from ..bounds import Bounds
 from ..engine.members import Member
-from ..metrics import scores
+from ..metrics import coverage, scores
 from ..names import PERSISTENCE, SEASONAL_NAIVE, SEASONAL_NAIVE_DETRENDED, SEASONAL_NAIVE_DIVIDED
 from ..series import Series
 from ..work import Outcome, Task
@@ -33,6 +34,8 @@ def deliver(series: Series, plan: Plan, leg: Leg, seed: int, task: Task) -> Outc
     held_out, test, distances = (
         np.stack([arrays[name] for _, arrays in stored]) for name in ("held_out", "test", "distances")
     )
+    bounds = Bounds.of(target[: plan.train])
+    test = test.clip(*(bound.numpy() for bound in bounds.after(target[None, : plan.train])))
     kept_first, kept = chosen.keep(distances[:, 0]), chosen.keep(distances[:, 1])
     truth, simple = target[plan.train :], baselines(filled(target[: plan.train]), plan)
     bands = np.quantile(test[kept], _QUANTILES, axis=0)
@@ -42,7 +45,7 @@ def deliver(series: Series, plan: Plan, leg: Leg, seed: int, task: Task) -> Outc
         "test": scores(truth, test[kept].mean(axis=0)),
         "unfiltered": scores(truth, test.mean(axis=0)),
         "baselines": {name: scores(truth, forecast) for name, forecast in simple.items()},
-        "coverage": float(((bands[0] <= truth) & (truth <= bands[-1]))[np.isfinite(truth)].mean()),
+        "coverage": coverage(truth, bands[0], bands[-1]),
     }
     figures = {
         "forecast": {"filtered": test[kept].mean(axis=0), "unfiltered": test.mean(axis=0), **simple},
@@ -57,7 +60,15 @@ def deliver(series: Series, plan: Plan, leg: Leg, seed: int, task: Task) -> Outc
     members = [Member.restore(stored[index][0], stored[index][1]["weights"]) for index in kept]
     lags = lags_of(plan, Setting.parse(choice["interpolation"]))
     model = EnsembleModel(
-        series.layout, series.segments[0].id, plan.block, leg.scaling, lags, leg.bend, members
+        series.layout,
+        series.segments[0].id,
+        plan.block,
+        leg.scaling,
+        lags,
+        leg.bend,
+        members,
+        bounds,
+        plan.season,
     )
     return Outcome(task.id, details={"result": result, "figures": figures}, artifact=model.to_bytes())
 

@@ -1,6 +1,6 @@
 """The delivered ensemble."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..bounds import Bounds
 from ..engine.loop import Stack
 from ..engine.members import Member
 from ..engine.tensors import Tensor, tf
 from ..errors import InputError
 from ..model import Predictor
+from ..outlook import Outlook, interpolated
 from ..series import Layout, Segment, Series
 from .interpolation import refine
 from .rollout import Lagged, roll, rollout_program
@@ -23,6 +25,23 @@ MAX_HORIZON = 10_000
 # The most values in the members' paths at one time, and the most origins among them.
 _MAX_VALUES = 2**24
 _ORIGINS_A_CALL = 32
+
+
+@dataclass(frozen=True)
+class MemberPaths(Outlook):
+    """Each member's forecast [member, origin, step] is one path."""
+
+    paths: Tensor
+
+    @property
+    def forecast(self) -> Tensor:
+        return tf.reduce_mean(self.paths, axis=0)
+
+    def quantiles(self, levels: Tensor) -> Tensor:
+        return interpolated(tf.sort(tf.transpose(self.paths, [1, 2, 0])), levels)
+
+    def crossings(self, below: Tensor, above: Tensor) -> Tensor:
+        return (self.paths < below) | (self.paths > above)
 
 
 @dataclass(eq=False)
@@ -41,47 +60,47 @@ class EnsembleModel(Predictor):
     lags: np.ndarray
     bend: np.ndarray
     members: Sequence[Member]
+    bounds: Bounds
+    season: int
 
     def __post_init__(self) -> None:
         self.least_rows, self._density = self.bend.shape
+        self.max_gap = self.horizon
         self._start = (self.least_rows - 1) * self._density
 
-    def forecast(self, series: Series, origins: np.ndarray, horizon: int, level: float) -> np.ndarray:
+    def outlooks(
+        self, series: Series, origins: np.ndarray, gaps: np.ndarray, horizon: int
+    ) -> Iterator[Outlook]:
         if horizon > MAX_HORIZON:
             raise InputError(f"An ensemble forecasts {MAX_HORIZON:,} steps at most, not {horizon:,}.")
         # An origin is a reading, so every gap before it is bridged from rows up to it.
-        values = filled(series.values[:, 0])
+        values, steps = filled(series.values[:, 0]), horizon + int(gaps.max())
         # Rounded up, so that few shapes need compiling.
-        room = 1 << (max(horizon, 16) * self._density - 1).bit_length()
+        room = 1 << (max(steps, 16) * self._density - 1).bit_length()
         fitting = _MAX_VALUES // ((self._start + room) * len(self.members))
         size = 1 if len(origins) == 1 else int(np.clip(fitting, 1, _ORIGINS_A_CALL))
-        parts = []
         for start in range(0, len(origins), size):
             rows = np.resize(origins[start : start + size], size)[:, None] + np.arange(1 - self.least_rows, 1)
-            paths = self._paths(tf.constant(values[rows]), tf.constant(horizon), room, _compiled_roll)
-            parts.append(_mean_and_bounds(paths, tf.constant(level, tf.float64)))
-        return np.concatenate(parts, axis=1)[:, : len(origins)]
+            paths = self._paths(tf.constant(values[rows]), tf.constant(steps), room, _compiled_roll).numpy()
+            wanted = gaps[start : start + size, None] + np.arange(horizon)
+            yield MemberPaths(tf.constant(paths[:, np.arange(len(wanted))[:, None], wanted]))
 
     def export(self, folder: Path) -> None:
-        def forecast(history: Tensor, horizon: Tensor, level: Tensor) -> dict[str, Tensor]:
+        def outlook(history: Tensor, horizon: Tensor) -> tuple[Outlook, dict[str, Tensor]]:
             window = _latest_bridged(history, self.least_rows)[None]
             paths = self._paths(window, horizon, horizon * self._density, roll)
-            mean, lower, upper = tf.unstack(_mean_and_bounds(paths, level)[:, 0])
-            return {"forecast": mean, "lower": lower, "upper": upper, "members": paths[:, 0]}
+            return MemberPaths(paths), {"members": paths[:, 0]}
 
         self._stacks  # noqa: B018  They are built eagerly, not while tracing.
-        signature = [
-            tf.TensorSpec([None], tf.float64),
-            tf.TensorSpec([], tf.int32),
-            tf.TensorSpec([], tf.float64),
-        ]
-        function = tf.function(forecast, input_signature=signature, autograph=False)
-        self._save(folder, function, {"inputs": ["history", "horizon", "level"]})
+        inputs = {"history": tf.TensorSpec([None], tf.float64), "horizon": tf.TensorSpec([], tf.int32)}
+        self._save(folder, inputs, outlook, {})
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         header = {
             "series_id": self.series_id,
             "horizon": self.horizon,
+            "bounds": self.bounds,
+            "season": self.season,
             "scaling": asdict(self.scaling),
             "members": [member.describe() for member in self.members],
         }
@@ -92,9 +111,10 @@ class EnsembleModel(Predictor):
     def from_parts(cls, layout: Layout, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         members = [Member.restore(each, arrays[f"member{n}"]) for n, each in enumerate(header["members"])]
         scaling = Scaling(**header["scaling"])
-        return cls(
-            layout, header["series_id"], header["horizon"], scaling, arrays["lags"], arrays["bend"], members
-        )
+        # Format 1 has no bounds, and no season but the rows that the members read.
+        rest = Bounds(*header.get("bounds", ())), header.get("season", len(arrays["bend"]) - 1)
+        shape = header["horizon"], scaling, arrays["lags"], arrays["bend"]
+        return cls(layout, header["series_id"], *shape, members, *rest)
 
     def origins(self, series: Series, segment: Segment) -> np.ndarray:
         if segment.id != self.series_id:
@@ -131,24 +151,13 @@ class EnsembleModel(Predictor):
             )
             ahead.append(own[start + self._density - 1 : stop : self._density])
         units = tf.cast(tf.transpose(tf.concat(ahead, axis=1), [1, 2, 0]), tf.float64)
-        return scaling.from_unit(units, scaling.line(tf.cast(tf.range(1, horizon + 1), tf.float64), level))
+        paths = scaling.from_unit(units, scaling.line(tf.cast(tf.range(1, horizon + 1), tf.float64), level))
+        low, high = self.bounds.after(windows)
+        return tf.minimum(tf.maximum(paths, low), high)
 
 
 def _compiled_roll(network: Any, *inputs: Tensor) -> Tensor:
     return rollout_program(network)(*inputs)
-
-
-def _mean_and_bounds(paths: Tensor, level: Tensor) -> Tensor:
-    """[3, origin, step]. Where outliers pull the mean past a quantile, the bound is the mean."""
-    ordered, mean, last = tf.sort(paths, axis=0), tf.reduce_mean(paths, axis=0), paths.shape[0] - 1
-
-    def quantile(level: Tensor) -> Tensor:
-        nearness = tf.nn.relu(1 - tf.abs(np.arange(last + 1.0) - level * last))
-        return tf.tensordot(nearness, ordered, 1)
-
-    return tf.stack(
-        [mean, tf.minimum(quantile((1 - level) / 2), mean), tf.maximum(quantile((1 + level) / 2), mean)]
-    )
 
 
 def _latest_bridged(history: Tensor, rows: int) -> Tensor:

@@ -1,6 +1,5 @@
 """The terms of a forecast, and their weights, chosen on the validation rows."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.optimize import lsq_linear
 
 from ..engine.tensors import Tensor
 from ..names import PERSISTENCE, RIDGE, SEASONAL_NAIVE
+from .conditions import Conditions
 
 
 class Blend(NamedTuple):
@@ -27,13 +27,9 @@ class Terms(NamedTuple):
     adapting: Tensor
     seasonal_naive: Tensor
     persistence: Tensor
-    # [origin]: what one unit of a network's output adds, and the size that intervals are in proportion to.
+    # [origin]: what one unit of a network's output adds.
     unit: Tensor
-    spread: Tensor
-
-    @staticmethod
-    def joined(parts: Iterable["Terms"]) -> "Terms":
-        return Terms(*map(np.concatenate, zip(*parts, strict=True)))
+    conditions: Conditions
 
     def forecast(self, outputs: Tensor, blend: Blend) -> Tensor:
         """`outputs` is the mean of the networks' outputs."""
@@ -58,6 +54,22 @@ PRIOR_STD = Blend(networks=0.08, adapting=0.15, seasonal_naive=0.3, persistence=
 MAX_WEIGHT = 1.2
 # Tried in turn: the fraction of the fitted blend that is kept, the rest going to the best baseline.
 SHRINKAGE = (1.0, 0.7, 0.4)
+# Validation cannot tell networks apart whose errors differ by less than this fraction, over the root of
+# its evidence. All of those are averaged.
+TIED = 1.5
+
+
+def choose_networks(forecasts: np.ndarray, truth: np.ndarray, evidence: float) -> list[int]:
+    """Which of [network, origin, step] to average: the best, those tied with it, and any other that helps."""
+
+    def error(places: list[int]) -> float:
+        return float(np.nanmean((forecasts[places].mean(axis=0) - truth) ** 2))
+
+    alone, chosen = [error([place]) for place in range(len(forecasts))], []
+    for place in np.argsort(alone).tolist():
+        if alone[place] <= (1 + TIED / evidence**0.5) * min(alone) or error([*chosen, place]) < error(chosen):
+            chosen.append(place)
+    return sorted(chosen)
 
 
 def choose_blend(

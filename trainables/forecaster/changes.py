@@ -10,9 +10,10 @@ from ..engine.members import Member, OptimizerSettings
 from ..engine.networks import Network
 from ..engine.tensors import Tensor, tf
 from .blend import Blend, Terms
-from .cleaning import MEMORY, measure_each
+from .cleaning import MEMORY, measure_each, measure_events
+from .conditions import FLOOR, FRESH, Conditions, doubt, extremes, mean_read, phase_cue, relative
 from .design import Design, TrainingSet, padded, round_size
-from .features import Cleaned, Described, clean, describe, or_zero
+from .features import Cleaned, Described, clean, describe, measure_levels, no_levels, or_zero
 from .patches import Patches, Windows
 from .plan import HEAD_UNITS, MAX_TRAINING, Plan
 from .ridge import fit_ridge
@@ -41,16 +42,42 @@ class Linear(NamedTuple):
     scale: Tensor
 
 
+class Record(NamedTuple):
+    """How the ridge has done before each origin; scaled, with NaN where nothing was read."""
+
+    # [origin, recent origin, step], and [origin, recent origin] how much each counts.
+    errors: Tensor
+    confidence: Tensor
+    # [origin, row]: the one-step errors, newest first.
+    fresh: Tensor
+    # [origin, step]: its forecast from one row earlier.
+    previous: Tensor
+
+
 @dataclass(frozen=True, eq=False)
 class ChangeDesign(Design):
     default_blend = Blend(networks=0.5, adapting=0.5)
 
+    def __post_init__(self) -> None:
+        # Until they are measured, no known column explains a jump and no level counts as shifted.
+        self.arrays.setdefault("events", np.full(self.known, np.inf))
+        self.arrays.setdefault("levels", no_levels(len(self.arrays["scales"])))
+
     @classmethod
     def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, TrainingSet]:
-        rows = timeline.rows(until)
-        arrays = {"scales": measure_each(rows, len(timeline.ids))}
-        design = cls(plan.seasonality, len(plan.series.layout.known), plan.history, arrays)
-        cleaned = design.clean(padded(rows))
+        rows, known = timeline.rows(until), len(plan.series.layout.known)
+        scales = measure_each(rows, len(timeline.ids))
+        events = measure_events(rows, scales, known)
+        # By its everyday spread, such a column's rare changes would be flattened like a long tail.
+        spreads = scales[:, 1, scales.shape[2] - known :]
+        spreads[:] = np.maximum(spreads, np.where(np.isfinite(events), events, 0))
+        arrays = {"scales": scales, "events": events}
+        design = cls(plan.seasonality, known, plan.history, arrays)
+        whole = padded(rows)
+        arrays["levels"] = measure_levels(
+            design.clean(whole), whole.series, len(scales), plan.seasonality.cycle
+        )
+        cleaned = design.clean(whole)
         target = cleaned.target.numpy()
         origins = timeline.origins(None, until, plan.history, plan.max_windows(MAX_TRAINING))
         count = len(origins)
@@ -83,17 +110,20 @@ class ChangeDesign(Design):
 
     @property
     def reach(self) -> int:
-        return self.seasonality.reach + int(self._recent[0][-1]) + MEMORY
+        return self.seasonality.reach + int(self._recent[0][-1]) + MEMORY + 3 * self.seasonality.season
 
     @property
     def widths(self) -> tuple[int, int]:
         return self._widths["all"]
 
+    def has_scales(self, series: int) -> bool:
+        return bool(np.isfinite(self.arrays["scales"][series, 0, 0]))
+
     def envelope(self, network: Network) -> Network:
         return replace(super().envelope(network), guided=True)
 
     def clean(self, rows: Rows) -> Cleaned:
-        return clean(rows, self.arrays["scales"], self.seasonality)
+        return clean(rows, self.arrays, self.seasonality, self.history)
 
     def windows(self, cleaned: Cleaned, origins: Tensor) -> tuple[Windows, Tensor]:
         linear = self._linear(describe(cleaned, origins, self.seasonality, self.known))
@@ -101,49 +131,48 @@ class ChangeDesign(Design):
 
     def terms(self, cleaned: Cleaned, origins: Tensor) -> Terms:
         ages, relevance = self._recent
+        # The origin itself, those just before it, and the recent ones to adapt on.
+        lags = np.concatenate([np.arange(FRESH + 1, dtype=np.int32), ages])
         usable = tf.gather(cleaned.signal.age, origins)[:, None] - ages >= self.history - 1
-        wanted = tf.concat(
-            [origins[:, None], tf.where(usable, origins[:, None] - ages, origins[:, None])], axis=1
-        )
-        rows, places = tf.unique(tf.reshape(wanted, [-1]))
-        places = tf.reshape(places, [-1, 1 + len(ages)])
-        now, then = places[:, 0], places[:, 1:]
+        usable = tf.concat([tf.gather(cleaned.age, origins)[:, None] >= lags[: FRESH + 1], usable], axis=1)
+        rows, places = tf.unique(tf.reshape(origins[:, None] - tf.where(usable, lags, 0), [-1]))
+        places = tf.reshape(places, [-1, len(lags)])
+        now, fresh, then = places[:, 0], places[:, 1 : FRESH + 1], places[:, FRESH + 1 :]
         described, change, scale = self._linear(describe(cleaned, rows, self.seasonality, self.known))
 
         # The recent origins lie a whole horizon back, so what followed them is already in the past.
         ahead = tf.minimum(
             rows[:, None] + tf.range(1, self.seasonality.horizon + 1), tf.size(cleaned.target) - 1
         )
-        errors = tf.gather(cleaned.target, ahead) - described.last[:, :1] - change
-        scored = tf.math.is_finite(tf.gather(cleaned.target, rows)) & tf.reduce_any(
-            tf.math.is_finite(errors), axis=1
-        )
-        confidence = tf.cast(usable & tf.gather(scored, then), tf.float32) * relevance
-        lags, errors = described.shared["lags"], or_zero(errors)
+        ridge = described.last[:, :1] + change
+        errors = tf.gather(cleaned.target, ahead) - ridge
+        read = tf.math.is_finite(tf.gather(cleaned.target, rows))
+        scored = read & tf.reduce_any(tf.math.is_finite(errors), axis=1)
+        confidence = tf.cast(usable[:, FRESH + 1 :] & tf.gather(scored, then), tf.float32) * relevance
         adapted = _adapt(
-            tf.gather(lags, now),
-            tf.gather(lags, then),
-            tf.gather(errors, then),
+            tf.gather(described.shared["lags"], now),
+            tf.gather(described.shared["lags"], then),
+            tf.gather(or_zero(errors), then),
             confidence / tf.gather(scale, then),
         )
-        recent_error = tf.gather(tf.reduce_mean(tf.abs(errors), axis=1), then)
+        fresh_errors = tf.where(usable[:, 1 : FRESH + 1], tf.gather(errors[:, 0], fresh), np.nan)
+        record = Record(tf.gather(errors, then), confidence, fresh_errors, tf.gather(ridge, fresh[:, 0]))
 
-        change, scale, last = (tf.gather(part, now) for part in (change, scale, described.last[:, :1]))
-        seasonal = tf.gather(described.stepwise[..., 0], now) if self.seasonality.profiles else 0 * change
-        centre, unit, _ = tf.unstack(
-            tf.gather(self.arrays["scales"][..., 0], tf.gather(cleaned.series, origins)), axis=1
-        )
+        linear = tf.nest.map_structure(lambda part: tf.gather(part, now), Linear(described, change, scale))
+        (described, change, scale), ridge = linear, tf.gather(ridge, now)
+        seasonal = described.stepwise[..., 0] if self.seasonality.profiles else 0 * change
+        centre, unit = tf.split(tf.gather(cleaned.units, origins), 2, axis=1)
 
         def unscaled(values: Tensor) -> Tensor:
-            return (unit if values.shape.rank == 1 else unit[:, None]) * tf.cast(values, tf.float64)
+            return unit * tf.cast(values, tf.float64)
 
         return Terms(
-            base=centre[:, None] + unscaled(last + change),
+            base=centre + unscaled(ridge),
             adapting=unscaled(adapted),
             seasonal_naive=unscaled(seasonal - change),
             persistence=unscaled(-change),
-            unit=unscaled(scale),
-            spread=unscaled(self._spread(scale, recent_error, confidence)),
+            unit=unscaled(scale[:, None])[:, 0],
+            conditions=self._conditions(cleaned, origins, linear, record).unscaled(centre, unit),
         )
 
     def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
@@ -208,17 +237,44 @@ class ChangeDesign(Design):
         short, long = tf.unstack(described.volatility, axis=1)
         return tf.sqrt(0.5 * short**2 + 0.4 * long**2 + 0.1 * self.arrays["usual move"] ** 2)
 
-    def _spread(self, scale: Tensor, errors: Tensor, confidence: Tensor) -> Tensor:
-        """Mostly the size of the latest errors, which keeps the coverage when the volatility changes."""
-        ages, _ = self._recent
+    def _conditions(self, cleaned: Cleaned, origins: Tensor, linear: Linear, record: Record) -> Conditions:
+        (ages, _), seasonality = self._recent, self.seasonality
+        described, scale, usual = linear.described, linear.scale[:, None], self.arrays["usual move"]
+        sizes, counted = tf.abs(record.errors), tf.sign(record.confidence)
+
         # Errors fade over two cycles. With none to go by, the latest error is taken as half of `scale`.
-        weights = tf.sign(confidence) * np.exp((ages[0] - ages) / (2 * self.seasonality.cycle)).astype(
-            np.float32
-        )
-        latest = (tf.reduce_sum(weights * errors, axis=1) + 0.025 * scale) / (
-            tf.reduce_sum(weights, 1) + 0.05
-        )
-        return scale**0.1 * (latest + 0.02 * scale) ** 0.9
+        fading = counted * np.exp((ages[0] - ages) / (2 * seasonality.cycle)).astype(np.float32)
+        total = tf.reduce_sum(fading * tf.reduce_mean(or_zero(sizes), axis=2), axis=1, keepdims=True)
+        latest = (total + 0.025 * scale) / (tf.reduce_sum(fading, 1, keepdims=True) + 0.05)
+        # Mostly the size of the latest errors, which keeps the coverage when the volatility changes.
+        spread = scale**0.1 * (latest + 0.02 * scale) ** 0.9
+
+        lasting = mean_read(tf.where(counted[..., None] > 0, sizes, np.nan), axis=1)
+        one_step = tf.maximum(or_zero(lasting[:, :1]), 0.02 * scale)
+        fresh, target, age = tf.abs(record.fresh), cleaned.signal.values[:, 0], cleaned.signal.age
+        cues = {
+            "lasting errors": relative(mean_read(lasting)[:, None], spread),
+            "error growth": relative(lasting, mean_read(lasting)[:, None] + FLOOR * spread),
+            "last error": relative(fresh[:, :1] + 0.5 * one_step, one_step),
+            "last errors": relative(mean_read(fresh[:, :3])[:, None] + 0.2 * one_step, one_step),
+            "fresh errors": relative(mean_read(fresh)[:, None] + 0.2 * one_step, one_step),
+            "fresh bias": or_zero(tf.asinh(mean_read(record.fresh)[:, None] / one_step)),
+            "one step": relative(one_step, spread),
+            "lasting moves": relative(described.volatility[:, 1:], spread),
+            "usual moves": relative(usual, spread),
+            "level": tf.asinh(described.shared["level"][:, :1]),
+            "no errors": tf.exp(-tf.reduce_sum(counted, 1, keepdims=True) / 4),
+            "set aside": tf.cast(tf.math.is_nan(tf.gather(cleaned.target, origins))[:, None], tf.float32),
+        }
+        if seasonality.season > 1:
+            cues["phase"] = phase_cue(target, age, origins, seasonality, spread)
+        calendar = described.shared["calendar"]
+        cues |= {f"calendar {place}": calendar[:, place, None] for place in range(calendar.shape[1])}
+        # The previous origin's forecast, one step on.
+        fallback = tf.concat([record.previous[:, 1:], record.previous[:, -1:]], axis=1)
+        lowest, highest = extremes(target, age, origins, 4 * seasonality.cycle)
+        last = described.last[:, :1]
+        return Conditions(spread, last, lowest, highest, fallback, doubt(record.fresh, one_step), cues)
 
     def _linear(self, described: Described) -> Linear:
         change = tf.concat(list(described.shared.values()), axis=1) @ self.arrays["shared"]

@@ -1,5 +1,7 @@
 """Scaling, spike removal and gap filling. Each row's result depends on that row and earlier ones only."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -10,8 +12,16 @@ from .timeline import Rows
 SPIKE_WINDOW = 5
 # A reading is carried over the first 2**5 - 1 rows of a gap.
 FILL_DOUBLINGS = 5
-# How many rows back cleaning looks.
+# How many rows back cleaning looks, besides earlier seasons.
 MEMORY = 2**FILL_DOUBLINGS + SPIKE_WINDOW
+# The seasons back in which a jump may have recurred: the latest, and the same weekday if a season is a day.
+RECURRENCES = (1, 2, 3, 7, 14, 21)
+# A known column explains jumps if the target jumped at this fraction of its large changes.
+EXPLAINED = 0.25
+# With fewer training readings, a series is scaled by its first readings in whatever history is given.
+MIN_OWN_READINGS = 12
+# So few say little of its jumps, so a spike must then be this many times its spread.
+UNSEEN_SPIKE = 20.0
 
 
 def measure(values: np.ndarray) -> np.ndarray:
@@ -29,14 +39,49 @@ def measure(values: np.ndarray) -> np.ndarray:
 
 
 def measure_each(rows: Rows, count: int) -> np.ndarray:
-    """[series, 3, column]. The last, of all together, serves series that are new or barely read."""
+    """[series, 3, column], and last for series that are new. NaN marks a target that is barely read."""
     pooled = measure(rows.values)
-    parts = np.split(rows.values, np.flatnonzero(rows.age == 0)[1:])[:count]
-    own = [
-        np.where(np.isfinite(part).sum(0) > SPIKE_WINDOW, measure(part), pooled) if count > 1 else pooled
-        for part in parts
-    ]
+    own = [pooled.copy()] if count == 1 else []
+    pooled[:, 0] = np.nan
+    parts = np.split(rows.values, np.flatnonzero(rows.age == 0)[1:])[len(own) : count]
+    own += [np.where(np.isfinite(part).sum(0) >= MIN_OWN_READINGS, measure(part), pooled) for part in parts]
     return np.stack([*own, pooled])
+
+
+def target_scales(rows: Rows, scales: np.ndarray, readings: int) -> Tensor:
+    """[row, 3]: as `measure` found, or else from that many first readings of the row's series."""
+    target, starts = rows.values[:, 0], tf.range(tf.shape(rows.age)[0]) - rows.age
+    read = tf.math.is_finite(target)
+    before = tf.cumsum(tf.cast(read, tf.int32), exclusive=True)
+    first = read & (before - tf.gather(before, starts) < readings)
+
+    def mean(values: Tensor) -> Tensor:
+        both = tf.where(first[:, None], tf.stack([values, tf.ones_like(values)], axis=1), 0)
+        totals = tf.gather(tf.math.segment_sum(both, starts), starts)
+        return tf.math.divide_no_nan(totals[:, 0], totals[:, 1])
+
+    centre = mean(target)
+    deviation = tf.sqrt(mean((target - centre) ** 2))
+    varies = deviation > 1e-9 * tf.abs(centre)
+    spread = tf.where(varies, deviation, tf.where(centre == 0, tf.ones_like(centre), tf.abs(centre)))
+    own = tf.stack([centre, spread, tf.where(varies, UNSEEN_SPIKE * spread, np.inf)], axis=1)
+    stored = tf.gather(scales[..., 0], rows.series)
+    return tf.where(tf.math.is_nan(stored), own, stored)
+
+
+def measure_events(rows: Rows, scales: np.ndarray, known: int) -> np.ndarray:
+    """For each known column, the change in it that explains a jump of the target; infinite if none does."""
+    threshold = tf.gather(scales[:, 2, :1], rows.series)
+    jumped = _jumps(rows.values[:, :1], rows.age, threshold).numpy()[:, 0]
+    sizes = np.full(known, np.inf)
+    for place, column in enumerate(rows.values.T[rows.values.shape[1] - known :, :, None]):
+        changes = np.abs(column - earlier(column, rows.age, 1).numpy())[jumped]
+        if (changes > 0).any():
+            size = np.median(changes[changes > 0]) / 2
+            changed = _jumps(column, rows.age, size).numpy()[:, 0]
+            if changed.any() and jumped[changed].mean() >= EXPLAINED:
+                sizes[place] = size
+    return sizes
 
 
 def earlier(values: Tensor, age: Tensor, rows: int) -> Tensor:
@@ -58,10 +103,34 @@ def filled(values: Tensor, age: Tensor, doublings: int = FILL_DOUBLINGS) -> Tens
     return tf.reshape(flat, [-1, width])
 
 
-def spikes(target: Tensor, age: Tensor, threshold: Tensor) -> Tensor:
-    """Readings [row, 1] far from the few before them. A new level counts once it has held for three."""
-    before = tf.stack([earlier(target, age, rows) for rows in range(1, SPIKE_WINDOW + 1)])
-    above, below = before < target - threshold, before > target + threshold
-    known = tf.reduce_sum(tf.cast(tf.math.is_finite(before), tf.int32), axis=0)
-    votes = tf.maximum(*(tf.reduce_sum(tf.cast(side, tf.int32), axis=0) for side in (above, below)))
-    return (2 * votes > known) & (known >= 3)
+def spikes(rows: Rows, threshold: Tensor, season: int, events: np.ndarray) -> Tensor:
+    """[row, 1]: the target's jumps that neither the season nor a known column explains."""
+    target, age = rows.values[:, :1], rows.age
+    is_spike = _jumps(target, age, threshold)
+    if season > 1:
+        before = tf.abs(_earlier_each(target, age, range(1, SPIKE_WINDOW + 1)) - target)
+        jump = tf.reduce_max(tf.where(tf.math.is_nan(before), tf.zeros_like(before), before), axis=0)
+        seasons = _earlier_each(target, age, [back * season for back in RECURRENCES])
+        # One like reading may be another spike, unless there has been only one season.
+        needed = tf.clip_by_value(_count(tf.math.is_finite(seasons)), 1, 2)
+        is_spike &= _count(tf.abs(seasons - target) < jump / 2) < needed
+    if np.isfinite(events).any():
+        explained = _jumps(rows.values[:, -len(events) :], age, events)
+        is_spike &= ~tf.reduce_any(explained, axis=1, keepdims=True)
+    return is_spike
+
+
+def _jumps(values: Tensor, age: Tensor, threshold: Tensor) -> Tensor:
+    """Readings [row, column] far from the few before them. A new level counts once it has held for three."""
+    before = _earlier_each(values, age, range(1, SPIKE_WINDOW + 1))
+    votes = tf.maximum(_count(before < values - threshold), _count(before > values + threshold))
+    read = _count(tf.math.is_finite(before))
+    return (2 * votes > read) & (read >= 3)
+
+
+def _earlier_each(values: Tensor, age: Tensor, lags: Iterable[int]) -> Tensor:
+    return tf.stack([earlier(values, age, rows) for rows in lags])
+
+
+def _count(marks: Tensor) -> Tensor:
+    return tf.reduce_sum(tf.cast(marks, tf.int32), axis=0)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..archive import pack, unpack
+from ..baselines import skill
 from ..engine.members import Member
-from ..metrics import scores
+from ..metrics import DECILES, coverage, pinball, scores
 from ..work import Outcome
-from .blend import choose_blend
+from .blend import choose_blend, choose_networks
+from .calibration import HeldOut, calibrate
 from .findings import error_by_step, permutation_importance, sample_forecasts
-from .stages import FittedStage
+from .stages import FittedStage, joined
+from .timeline import END
 from .trainer import Trainer
 
 # The level of the intervals whose coverage a run reports.
@@ -26,80 +29,100 @@ def deliver(
     stored = [unpack(artifact) for artifact in finalists]
     validated = [Member.restore(about["members"][0], arrays["state0"]) for about, arrays in stored]
     name, blend = "network", trainer.folds[-1].design.default_blend
+    evidence = _evidence(trainer, plan.folds[0].fit_until, plan.folds[-1].score_until)
     if plan.paper:
         test = final = trainer.folds[-1].on_test_rows()
         outputs, members, lost = stored[0][1]["outputs"], dict.fromkeys(("test", "final"), validated[:1]), 0
     else:
         test, final = trainer.stage("test"), trainer.stage("final")
-        kept, members, lost = _match_refits(validated, refitted)
-        outputs = np.mean([stored[place][1]["outputs"] for place in kept], axis=0) if kept else None
-        readings = trainer.timeline.describe(plan.folds[0].fit_until, plan.folds[-1].score_until)["readings"]
-        name, blend = choose_blend(
-            terms, outputs, trainer.inlier_truth, blend, readings / (1 + plan.horizon / 2)
-        )
-        members = members if blend.networks else {rows: [] for rows in members}
-    validation = terms.forecast(0.0 if outputs is None else outputs, blend)
+        kept, refits, lost = _match_refits(validated, refitted)
+        each = np.array([stored[place][1]["outputs"] for place in kept])
+        forecasts = np.array([terms.forecast(one, blend) for one in each])
+        chosen = choose_networks(forecasts, trainer.inlier_truth, evidence) if kept else []
+        outputs = each[chosen].mean(axis=0) if kept else None
+        name, blend = choose_blend(terms, outputs, trainer.inlier_truth, blend, evidence)
+        chosen = chosen if blend.networks else []
+        members = {rows: [own[kept[place]] for place in chosen] for rows, own in refits.items()}
+    validation = trainer.held_out(terms.forecast(0.0 if outputs is None else outputs, blend))
 
-    scored = model = test.model(members["test"], blend, trainer.truth - validation, terms.spread)
+    scored = model = test.model(members["test"], blend, calibrate(validation, evidence))
     test_outputs = trainer.outputs(test, scored.members).mean(axis=0) if scored.members else 0.0
-    forecast = test.terms.forecast(test_outputs, blend)
-    half_width = scored.calibration.half_width(test.terms.spread, np.float64(LEVEL)).numpy()
-    errors = test.truth - forecast
+    tested = test.held_out(test.terms.forecast(test_outputs, blend))
+    interval = tested.fan(scored.distribution).interval(np.float64(LEVEL))
+    interval = {part: values.numpy() for part, values in interval.items()}
     if not plan.paper:
-        # Every choice is made by now, so the test errors may widen the sample behind the intervals.
-        all_errors = np.concatenate([trainer.truth - validation, errors])
-        model = final.model(
-            members["final"], blend, all_errors, np.concatenate([terms.spread, test.terms.spread])
-        )
+        # Every choice is made by now, so the test errors may join those behind the distribution.
+        both = calibrate(joined([validation, tested]), _evidence(trainer, plan.folds[0].fit_until, END))
+        model = final.model(members["final"], blend, both)
 
+    def scores_of(held: HeldOut) -> dict[str, float | None]:
+        deciles = held.fan(scored.distribution).quantiles(DECILES).numpy()
+        return {**scores(held.truth, held.forecast), "pinball": pinball(held.truth, deciles)}
+
+    forecast, places = tested.forecast, plan.series.steps(test.origins)
     result = {
         "forecaster": name,
         "shares": blend._asdict(),
         "lost_refits": lost,
         "networks": len(model.members),
-        "validation": scores(trainer.truth, validation),
-        "test": scores(test.truth, forecast),
+        "validation": scores_of(validation),
+        "test": scores_of(tested),
         "baselines": {
             baseline: {"validation": trainer.baselines[baseline], "test": scores(test.truth, simple)}
             for baseline, simple in test.baselines.items()
         },
-        "coverage": {
-            "level": LEVEL,
-            "test": float(np.mean((np.abs(errors) <= half_width)[np.isfinite(errors)])),
+        "skill": {
+            baseline: skill(test.truth, forecast, simple, places)._asdict()
+            for baseline, simple in test.baselines.items()
         },
+        "coverage": {"level": LEVEL, "test": coverage(test.truth, interval["lower"], interval["upper"])},
+        "bounds": {"min": model.bounds.low, "max": model.bounds.high},
         "rows": _rows(trainer, test, final),
         "spikes": int(test.spikes.sum()),
         "importance": permutation_importance(scored, test, seed),
     }
     charts = {
-        "forecasts": sample_forecasts(test, forecast, half_width),
+        "forecasts": sample_forecasts(test, interval),
         "error_by_step": error_by_step(test, forecast),
     }
     artifact = pack(charts, {"model": np.frombuffer(model.to_bytes(), np.uint8)})
     return Outcome(task_id, seconds=time.perf_counter() - began, details=result, artifact=artifact)
 
 
+def _evidence(trainer: Trainer, since: int, until: int) -> float:
+    """About how many independent forecasts the readings between two times can score."""
+    return trainer.timeline.describe(since, until)["readings"] / (1 + trainer.plan.horizon / 2)
+
+
+def matching(finalists: Sequence[Member], refits: Sequence[Member]) -> dict[int, Member]:
+    """The refits, each by the place of a finalist of its own with the same config."""
+    found: dict[int, Member] = {}
+    for refit in refits:
+        for place, finalist in enumerate(finalists):
+            if place not in found and (finalist.network, finalist.settings) == (
+                refit.network,
+                refit.settings,
+            ):
+                found[place] = refit
+                break
+    return found
+
+
 def _match_refits(
     finalists: Sequence[Member], refitted: dict[str, list[bytes]]
-) -> tuple[list[int], dict[str, list[Member]], int]:
-    """The finalists that have every refit, those refits by their rows, and how many refits are missing.
+) -> tuple[list[int], dict[str, dict[int, Member]], int]:
+    """The finalists that have every refit, the refits by rows and finalist, and how many are missing.
 
     The others are left out of both models, so that the blend and the test score are the delivered model's.
     """
-    found: dict[str, dict[int, Member]] = {"test": {}, "final": {}}
-    for rows, own in found.items():
-        for about, arrays in map(unpack, refitted.get(rows, [])):
-            refit = Member.restore(about, arrays["weights"])
-            for place, finalist in enumerate(finalists):
-                if place not in own and (finalist.network, finalist.settings) == (
-                    refit.network,
-                    refit.settings,
-                ):
-                    own[place] = refit
-                    break
+    found: dict[str, dict[int, Member]] = {}
+    for rows in ("test", "final"):
+        own = [
+            Member.restore(about, arrays["weights"]) for about, arrays in map(unpack, refitted.get(rows, []))
+        ]
+        found[rows] = matching(finalists, own)
     kept = sorted(found["test"].keys() & found["final"].keys())
-    members = {rows: [refit for place, refit in own.items() if place in kept] for rows, own in found.items()}
-    return kept, members, sum(len(finalists) - len(own) for own in found.values())
+    return kept, found, sum(len(finalists) - len(own) for own in found.values())
 
 
 def _rows(trainer: Trainer, test: FittedStage, final: FittedStage) -> dict[str, Any]:

@@ -81,6 +81,10 @@ class Design(ABC):
     def lookback(self, member: Member) -> int:
         """The rows that a member reads."""
 
+    def has_scales(self, series: int) -> bool:
+        """If not, it takes them from that series' first readings, however old they are."""
+        return True
+
     def envelope(self, network: Network) -> Network:
         """The network with room for all that the framing offers."""
         return replace(network, inputs=self.widths[0], context=self.widths[1])

@@ -3,14 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..engine.tensors import Tensor, tf
-from .cleaning import earlier, filled, spikes
+from .cleaning import earlier, filled, spikes, target_scales
 from .seasonality import Seasonality
 from .timeline import Rows
 
 # A wider table gets fewer lags of each covariate, since the ridge's cost grows with their cube.
 DETAILED_COLUMNS = 12
+# The level has shifted when a cycle's mean moves by this many times the range of those means in training,
+# and by this fraction of the series' spread.
+SHIFT_RANGES, SHIFT_SPREADS = 1.5, 0.5
+# A cycle has a mean if this fraction of it was read.
+WHOLE_CYCLE = 0.75
 
 
 class Signal(NamedTuple):
@@ -19,6 +25,7 @@ class Signal(NamedTuple):
     values: Tensor  # [row, column]: scaled and filled; NaN in long gaps
     sums: Tensor  # [row + 1, 2, column]: of the values, and of their count
     calendar: Tensor  # [row, harmonic]
+    # Rows since the series began or its level last shifted. Nothing older is read.
     age: Tensor
 
 
@@ -30,7 +37,12 @@ class Cleaned(NamedTuple):
     moves: Tensor
     # [row, profile]: the target's mean over the same point of some seasons, this one counted as the first.
     profiles: Tensor
-    series: Tensor
+    # Rows since the series began.
+    age: Tensor
+    # [row, 2]: the centre and the spread that scaled the target.
+    units: Tensor
+    # [row, 3]: the lowest and the highest mean of a cycle in training, and the move that is a shift.
+    levels: Tensor
 
 
 class Described(NamedTuple):
@@ -43,19 +55,57 @@ class Described(NamedTuple):
     volatility: Tensor
 
 
-def clean(rows: Rows, scales: np.ndarray, seasonality: Seasonality) -> Cleaned:
-    centred = tf.cast(rows.values - tf.gather(scales[:, 0], rows.series), tf.float32)
-    scaled = centred / tf.gather(scales[:, 1].astype(np.float32), rows.series)
-    is_spike = spikes(rows.values[:, :1], rows.age, tf.gather(scales[:, 2, :1], rows.series))
-    target = tf.where(is_spike, np.nan, scaled[:, :1])
+def clean(rows: Rows, arrays: dict[str, np.ndarray], seasonality: Seasonality, history: int) -> Cleaned:
+    """`arrays` holds what `measure_each`, `measure_events` and `measure_levels` found."""
+    scales, own = arrays["scales"], target_scales(rows, arrays["scales"], history)
+    centred = tf.cast(rows.values[:, 1:] - tf.gather(scales[:, 0, 1:], rows.series), tf.float32)
+    covariates = centred / tf.gather(scales[:, 1, 1:].astype(np.float32), rows.series)
+    is_spike = spikes(rows, own[:, 2:], seasonality.season, arrays["events"])
+    target = tf.where(is_spike, np.nan, tf.cast((rows.values[:, :1] - own[:, :1]) / own[:, 1:2], tf.float32))
     # Covariates such as turbidity have tails that would drown everything else.
-    values = filled(tf.concat([target, _asinh(scaled[:, 1:])], axis=1), rows.age)
+    values = filled(tf.concat([target, _asinh(covariates)], axis=1), rows.age)
+    levels = tf.gather(arrays["levels"], rows.series)
+    age = _since_shift(_cycle_means(target, rows.age, seasonality.cycle), rows.age, levels[:, 2], seasonality)
     moves = (values[:, :1] - earlier(values[:, :1], rows.age, max(1, seasonality.horizon // 2))) ** 2
     angles = rows.seconds[:, None] * (2 * np.pi / np.array(seasonality.periods))
     calendar = tf.cast(tf.concat([tf.sin(angles), tf.cos(angles)], axis=1), tf.float32)
-    signal = Signal(values, _running_sums(values), calendar, rows.age)
-    profiles = _profiles(signal.values[:, 0], rows.age, seasonality)
-    return Cleaned(signal, target[:, 0], _running_sums(moves), profiles, rows.series)
+    signal = Signal(values, running_sums(values), calendar, age)
+    profiles = _profiles(signal.values[:, 0], age, seasonality)
+    return Cleaned(signal, target[:, 0], running_sums(moves), profiles, rows.age, own[:, :2], levels)
+
+
+def no_levels(count: int) -> np.ndarray:
+    """For that many series whose level never counts as shifted."""
+    return np.tile(np.array([0, 0, np.inf], np.float32), (count, 1))
+
+
+def measure_levels(cleaned: Cleaned, series: np.ndarray, count: int, cycle: int) -> np.ndarray:
+    """`Cleaned.levels` of each series. One with under three cycles takes the median of the others."""
+    means = pd.Series(_cycle_means(cleaned.target[:, None], cleaned.age, cycle).numpy()).groupby(series)
+    table = means.agg(["min", "max"])[means.count() > 2 * cycle]
+    table["shift"] = np.maximum(SHIFT_RANGES * (table["max"] - table["min"]), SHIFT_SPREADS)
+    if table.empty:
+        return no_levels(count)
+    return table.reindex(range(count)).fillna(table.median()).to_numpy(np.float32)
+
+
+def _cycle_means(target: Tensor, age: Tensor, cycle: int) -> Tensor:
+    """[row]: the mean of the cycle that ends there."""
+    sums, stops = running_sums(target)[..., 0], tf.range(tf.shape(age)[0]) + 1
+    total, count = tf.unstack(
+        tf.cast(sums[1:] - tf.gather(sums, tf.maximum(stops - cycle, 0)), tf.float32), 2, 1
+    )
+    return tf.where((age >= cycle - 1) & (count >= WHOLE_CYCLE * cycle), total / count, np.nan)
+
+
+def _since_shift(means: Tensor, age: Tensor, shift: Tensor, seasonality: Seasonality) -> Tensor:
+    """Each row's age, cut short before the latest earlier cycle whose mean is a `shift` away."""
+    cycle = seasonality.cycle
+    lags = np.arange(cycle, seasonality.reach + cycle, cycle, dtype=np.int32)
+    apart = tf.abs(back(means, age, tf.range(tf.shape(age)[0]), lags) - means[:, None]) > shift[:, None]
+    # The shift may reach into the cycle after that one, or lie anywhere in the latest.
+    kept = np.where(lags > cycle, lags - cycle // 2, 0)
+    return tf.reduce_min(tf.where(apart, kept, age[:, None]), axis=1)
 
 
 def _asinh(values: Tensor) -> Tensor:
@@ -67,14 +117,14 @@ def _profiles(target: Tensor, age: Tensor, seasonality: Seasonality) -> Tensor:
     # Where a group's seasons are all missing, later ones stand in, so a short history keeps the shape.
     profiles = [target[:, None]]
     for group in seasonality.profiles:
-        seasons = _back(target, age, tf.range(tf.shape(age)[0]), (np.array(group) - 1) * seasonality.season)
+        seasons = back(target, age, tf.range(tf.shape(age)[0]), (np.array(group) - 1) * seasonality.season)
         count = tf.reduce_sum(tf.cast(tf.math.is_finite(seasons), tf.float32), axis=1, keepdims=True)
         total = tf.reduce_sum(or_zero(seasons), axis=1, keepdims=True)
         profiles.append(tf.where(count > 0, total / count, profiles[-1]))
     return tf.concat(profiles, axis=1)[:, 1:]
 
 
-def _running_sums(values: Tensor) -> Tensor:
+def running_sums(values: Tensor) -> Tensor:
     both = tf.stack([or_zero(values), tf.cast(tf.math.is_finite(values), tf.float32)], axis=1)
     return tf.cumsum(tf.cast(tf.pad(both, [[1, 0], [0, 0], [0, 0]]), tf.float64))
 
@@ -91,9 +141,9 @@ def means(sums: Tensor, age: Tensor, origins: Tensor, edges: np.ndarray) -> Tens
     return between[:, :, 0] / between[:, :, 1]
 
 
-def _back(values: Tensor, age: Tensor, origins: Tensor, rows: np.ndarray) -> Tensor:
+def back(values: Tensor, age: Tensor, origins: Tensor, rows: np.ndarray) -> Tensor:
     """[origin, len(rows), ...]: the values that many rows earlier; NaN before the origin's series began."""
-    padded = tf.concat([values, np.nan * values[:1]], axis=0)
+    padded = tf.concat([values, values[:1] * np.nan], axis=0)
     inside = tf.gather(age, origins)[:, None] >= rows.astype(np.int32)
     return tf.gather(padded, tf.where(inside, origins[:, None] - rows.astype(np.int32), tf.shape(values)[0]))
 
@@ -106,11 +156,17 @@ def describe(cleaned: Cleaned, origins: Tensor, seasonality: Seasonality, known:
     finer = [2, 4, cycle // 12, cycle // 3, 3 * cycle] if last.shape[1] <= DETAILED_COLUMNS else []
     coarse = np.unique([1, cycle // 6, cycle, *finer])
     covariates = or_zero(means(sums[:, :, 1:], age, origins, coarse) - last[:, None, 1:])
+    lags = means(sums[:, :, :1], age, origins, np.array(seasonality.edges[1:]))[..., 0]
+    # After a shift, the latest cycle's mean stands in for older rows, and the level is not drawn back.
+    recent = means(sums[:, :, :1], age, origins, np.array([0, cycle]))[..., 0]
+    shifted = tf.gather(age < cleaned.age, origins)[:, None]
+    lags = tf.where(shifted & tf.math.is_nan(lags), recent, lags)
+    lowest, highest, shift = tf.split(tf.gather(cleaned.levels, origins), 3, axis=1)
+    excess = recent - tf.clip_by_value(recent, lowest, highest)
+    level = last[:, :1] - tf.where(shifted | (tf.abs(excess) > shift), or_zero(excess), 0.0)
     shared = {
-        "lags": or_zero(
-            means(sums[:, :, :1], age, origins, np.array(seasonality.edges[1:]))[..., 0] - last[:, :1]
-        ),
-        "level": tf.concat([last[:, :1], tf.ones([count, 1])], axis=1),
+        "lags": or_zero(lags - last[:, :1]),
+        "level": tf.concat([level, tf.ones([count, 1])], axis=1),
         "covariates": tf.reshape(covariates, [count, (len(coarse) - 1) * (last.shape[1] - 1)]),
         "covariate levels": last[:, 1:],
         "calendar": tf.gather(calendar, origins),
@@ -118,12 +174,12 @@ def describe(cleaned: Cleaned, origins: Tensor, seasonality: Seasonality, known:
 
     ahead = np.arange(1, seasonality.horizon + 1, dtype=np.int32)
     # The latest whole number of seasons back from which each step ahead is already in the past.
-    back = -(-ahead // seasonality.season) * seasonality.season
-    then, before = (_back(cleaned.profiles, age, origins, rows) for rows in (back - ahead, back))
+    whole = -(-ahead // seasonality.season) * seasonality.season
+    then, before = (back(cleaned.profiles, age, origins, rows) for rows in (whole - ahead, whole))
     stepwise = [or_zero(then - last[:, None, :1]), or_zero(then - before)]
     if known:
         rows = tf.minimum(origins[:, None] + ahead, tf.shape(age)[0] - 1)
-        same_series = tf.gather(age, rows) - ahead == tf.gather(age, origins)[:, None]
+        same_series = tf.gather(cleaned.age, rows) - ahead == tf.gather(cleaned.age, origins)[:, None]
         coming = tf.where(same_series[..., None], tf.gather(values[:, -known:], rows), np.nan)
         stepwise += [or_zero(coming - last[:, None, -known:]), or_zero(coming)]
 

@@ -20,11 +20,13 @@ def permutation_importance(model: Forecaster, test: FittedStage, seed: int) -> l
     """How much the MSE rises when one input column is shuffled in time; the largest rise first."""
     late = np.flatnonzero(test.origins > test.origins.max() - IMPORTANCE_ROWS)
     chosen = late[np.unique(np.linspace(0, len(late) - 1, ORIGINS_A_CALL).astype(int))]
+    chosen = chosen[np.argsort(test.origins[chosen])]
     rows, origins = test.timeline.rows(END).around(test.origins[chosen], model.design.reach, model.horizon)
     truth = test.truth[chosen]
 
     def error(values: np.ndarray) -> float:
-        forecast = model.forecast_rows(rows._replace(values=values), origins)[0]
+        parts = model.marginals(rows._replace(values=values), origins, np.zeros_like(origins))
+        forecast = np.concatenate([part.forecast for part in parts])
         return float(np.nanmean((forecast - truth) ** 2))
 
     def shuffled(column: int) -> np.ndarray:
@@ -53,7 +55,7 @@ def error_by_step(test: FittedStage, forecast: np.ndarray) -> dict[str, list[flo
     }
 
 
-def sample_forecasts(test: FittedStage, forecast: np.ndarray, half_width: np.ndarray) -> dict[str, Any]:
+def sample_forecasts(test: FittedStage, interval: dict[str, np.ndarray]) -> dict[str, Any]:
     """The latest test forecasts of one series, laid end to end."""
     segment = next(s for s in test.plan.series.segments if s.start <= test.origins[-1] < s.stop)
     horizon, places, free = test.plan.horizon, [], segment.start
@@ -64,12 +66,7 @@ def sample_forecasts(test: FittedStage, forecast: np.ndarray, half_width: np.nda
     places = places[-max(1, SHOWN_POINTS // horizon) :]
     rows = (test.origins[places, None] + np.arange(1, horizon + 1)).ravel()
     inside = rows < segment.stop
-    curves = {
-        "truth": test.truth,
-        "forecast": forecast,
-        "lower": forecast - half_width,
-        "upper": forecast + half_width,
-    }
+    curves = {"truth": test.truth, **interval}
     return {
         "series": segment.id,
         "time": test.timeline.labels(test.timeline.ticks[rows[inside]]),

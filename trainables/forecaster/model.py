@@ -1,6 +1,6 @@
 """The model that a search delivers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import TypeAdapter
 
+from ..bounds import Bounds
 from ..engine.loop import Stack
 from ..engine.members import Member
 from ..engine.networks import Network
@@ -16,17 +17,21 @@ from ..engine.networks.forward import forward
 from ..engine.tensors import Tensor, tf
 from ..errors import InputError
 from ..model import Predictor
+from ..outlook import Outlook
 from ..series import Layout, Series
 from .blend import Blend
 from .changes import ChangeDesign
 from .design import Design
-from .intervals import Calibration
+from .distribution import Distribution, Fan, Marginals
+from .features import back
 from .paper import PaperDesign
 from .seasonality import Seasonality
 from .timeline import Rows
 
 DESIGNS: dict[str, type[Design]] = {"changes": ChangeDesign, "levels": PaperDesign}
 ORIGINS_A_CALL = 128
+# A bound that was found in the training rows is given up while a reading among this many has passed it.
+BOUND_ROWS = 32
 
 
 @cache
@@ -35,9 +40,13 @@ def _compiled(network: Network) -> Any:
     return tf.function(partial(forward, network), jit_compile=True, autograph=False)
 
 
+def bounds_at(bounds: Bounds, rows: Rows, origins: Tensor) -> tuple[Tensor, Tensor]:
+    return bounds.after(back(rows.values[:, 0], rows.age, origins, np.arange(BOUND_ROWS)))
+
+
 @dataclass(eq=False)
 class Forecaster(Predictor):
-    """The mean of some networks, blended with the other terms of their design."""
+    """The mean of some networks, blended with the other terms of their design, and its distribution."""
 
     kind = "forecaster"
 
@@ -46,60 +55,68 @@ class Forecaster(Predictor):
     design: Design
     members: Sequence[Member]
     blend: Blend
-    calibration: Calibration
+    distribution: Distribution
+    bounds: Bounds
 
     def __post_init__(self) -> None:
-        self.horizon = self.design.seasonality.horizon
+        self.horizon = self.max_gap = self.design.seasonality.horizon
+        self.season = self.design.seasonality.season
+        self.takes_short_series = bool(self.layout.id) and isinstance(self.design, ChangeDesign)
         self.least_rows = max([self.design.history, *map(self.design.lookback, self.members)])
         self._program = cache(self._trace)
 
-    def forecast(self, series: Series, origins: np.ndarray, horizon: int, level: float) -> np.ndarray:
+    def outlooks(
+        self, series: Series, origins: np.ndarray, gaps: np.ndarray, horizon: int
+    ) -> Iterator[Outlook]:
         if horizon > self.horizon:
             raise InputError(
                 f"This model forecasts {self.horizon} steps ahead, not {horizon}. "
                 f"Search with --horizon {horizon}."
             )
-        return self.forecast_rows(Rows.of(series, self.ids), origins, level)[..., :horizon]
+        for marginals in self.marginals(Rows.of(series, self.ids), origins, gaps):
+            yield Fan(self.distribution, Marginals(*(part[:, :horizon] for part in marginals)))
 
-    def forecast_rows(self, rows: Rows, origins: np.ndarray, level: float = 0.9) -> np.ndarray:
-        """[3, origin, step]. Each call of the program gets only the rows that its origins can read."""
-        size = 1 if len(origins) == 1 else ORIGINS_A_CALL
-        order = np.argsort(origins)
-        result = np.empty((3, len(origins), self.horizon))
+    def marginals(self, rows: Rows, origins: np.ndarray, gaps: np.ndarray) -> Iterator[Marginals]:
+        """Each call of the program gets only the rows that its ascending origins can read."""
+        size = 1 if len(origins) == 1 or gaps.any() else ORIGINS_A_CALL
         for start in range(0, len(origins), size):
-            places = order[start : start + size]
-            part, chunk = rows.around(origins[places], self.design.reach, self.horizon)
-            chunk = np.resize(chunk, size).astype(np.int32)
-            bounds = self._program(size)(*map(tf.constant, (*part, chunk, np.float64(level))))
-            result[:, places] = bounds.numpy()[:, : len(places)]
-        return result
+            some, gap = origins[start : start + size], int(gaps[start])
+            reach = self.design.reach if self.design.has_scales(rows.series[some[0]]) else len(rows.age)
+            part, places = rows.around(some, reach, gap + self.horizon)
+            part, places = Rows(*map(tf.constant, part)), tf.constant(np.resize(places, size), tf.int32)
+            found = (
+                self._across(part, places[0], tf.constant(gap)) if gap else self._program(size)(*part, places)
+            )
+            yield Marginals(*(each[: len(some)] for each in found))
 
     def export(self, folder: Path) -> None:
         layout, known = self.layout, self.design.known
         inputs = {
             "values": tf.TensorSpec([None, len(layout.columns)], tf.float64),
             "seconds": tf.TensorSpec([None], tf.float64),
-            "level": tf.TensorSpec([], tf.float64),
             **({"known": tf.TensorSpec([self.horizon, known], tf.float64)} if known else {}),
             **({"series": tf.TensorSpec([], tf.string)} if layout.id else {}),
         }
 
-        def serve(**given: Tensor) -> dict[str, Tensor]:
+        def outlook(**given: Tensor) -> tuple[Outlook, dict[str, Tensor]]:
             unknown = np.full((self.horizon, len(layout.columns) - known), np.nan)
             coming = tf.concat([unknown, given["known"]], axis=1) if known else unknown
-            age = tf.range(tf.shape(given["values"])[0] + self.horizon)
-            place = 0
+            count = tf.shape(given["values"])[0]
+            age, place = tf.range(count + self.horizon), 0
             if layout.id:
                 place = tf.argmax(tf.concat([given["series"] == self.ids, [True]], 0), output_type=tf.int32)
             values = tf.concat([given["values"], coming], 0)
-            seconds = tf.pad(given["seconds"], [[0, self.horizon]])
-            origin = tf.shape(given["values"])[:1] - 1
-            bounds = self._bounds(Rows(values, seconds, age, 0 * age + place), origin, given["level"])
-            return dict(zip(("forecast", "lower", "upper"), tf.unstack(bounds[:, 0], 3), strict=True))
+            rows = Rows(values, tf.pad(given["seconds"], [[0, self.horizon]]), age, 0 * age + place)
+            origin = tf.reduce_max(tf.where(tf.math.is_finite(values[:, 0]), age, -1 - self.max_gap))
+            message = f"The target needs a reading in the last {self.max_gap + 1} rows."
+            with tf.control_dependencies(
+                [tf.debugging.assert_less(count - origin, self.max_gap + 2, message)]
+            ):
+                return Fan(self.distribution, self._across(rows, origin + 0, count - 1 - origin)), {}
 
-        signature = tf.function(serve, autograph=False).get_concrete_function(**inputs)
+        self._program(1)
         about = {"known": layout.known, "horizon": self.horizon, "useful_rows": self.design.reach}
-        self._save(folder, signature, {"inputs": list(inputs), **about})
+        self._save(folder, inputs, outlook, about)
 
     def parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         design = self.design
@@ -111,10 +128,12 @@ class Forecaster(Predictor):
             "history": design.history,
             "members": [member.describe() for member in self.members],
             "shares": self.blend,
+            "bounds": self.bounds,
         }
         arrays = {f"design/{name}": array for name, array in design.arrays.items()}
         arrays |= {f"member/{index}": member.weights for index, member in enumerate(self.members)}
-        return header, arrays | self.calibration._asdict()
+        about, tables = self.distribution.parts()
+        return header | about, arrays | tables
 
     @classmethod
     def from_parts(cls, layout: Layout, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -124,17 +143,17 @@ class Forecaster(Predictor):
         members = [
             Member.restore(about, arrays[f"member/{index}"]) for index, about in enumerate(header["members"])
         ]
-        calibration = Calibration(*(arrays[name] for name in Calibration._fields))
-        return cls(layout, header["ids"], design, members, Blend(*header["shares"]), calibration)
+        distribution, bounds = Distribution.from_parts(header, arrays), Bounds(*header.get("bounds", ()))
+        return cls(layout, header["ids"], design, members, Blend(*header["shares"]), distribution, bounds)
 
     def _trace(self, size: int) -> Any:
-        """`_bounds` for `size` origins and any number of rows."""
-        shapes = [None, len(self.layout.columns)], [None], [None], [None], [size], []
-        types = tf.float64, tf.float64, tf.int32, tf.int32, tf.int32, tf.float64
-        program = tf.function(lambda *given: self._bounds(Rows(*given[:4]), *given[4:]), autograph=False)
+        """`_marginals` for `size` origins and any number of rows."""
+        shapes = [None, len(self.layout.columns)], [None], [None], [None], [size]
+        types = tf.float64, tf.float64, tf.int32, tf.int32, tf.int32
+        program = tf.function(lambda *given: self._marginals(Rows(*given[:4]), given[4]), autograph=False)
         return program.get_concrete_function(*map(tf.TensorSpec, shapes, types))
 
-    def _bounds(self, rows: Rows, origins: Tensor, level: Tensor) -> Tensor:
+    def _marginals(self, rows: Rows, origins: Tensor) -> Marginals:
         cleaned = self.design.clean(rows)
         terms = self.design.terms(cleaned, origins)
         total = tf.zeros([origins.shape[0], self.horizon])
@@ -145,8 +164,27 @@ class Forecaster(Predictor):
             for kind in sorted({member.network.kind for member in self.members}):
                 total += self._summed([m for m in self.members if m.network.kind == kind], sequence, context)
         forecast = terms.forecast(tf.cast(total, tf.float64) / max(len(self.members), 1), self.blend)
-        half = self.calibration.half_width(terms.spread, level)
-        return tf.stack([forecast, forecast - half, forecast + half])
+        return self.distribution.marginals(forecast, terms.conditions, *bounds_at(self.bounds, rows, origins))
+
+    def _across(self, rows: Rows, origin: Tensor, gap: Tensor) -> Marginals:
+        """The steps after a gap of up to a horizon, which follows one origin.
+
+        The origin's own forecast reaches part of the way. The rest is forecast from the gap's end, as if the
+        gap had gone as forecast, and is the more uncertain for that.
+        """
+        near = self._program(1)(*rows, origin[None])
+        cells = tf.stack([origin + 1 + tf.range(gap), tf.zeros([gap], tf.int32)], axis=1)
+        values = tf.tensor_scatter_nd_update(rows.values, cells, near.forecast[0, :gap])
+        far = self._program(1)(*rows._replace(values=values), (origin + gap)[None])
+
+        def widened(own: Tensor, before: Tensor) -> Tensor:
+            return tf.maximum(tf.sqrt(own**2 + before[:, gap - 1, None] ** 2), before[:, -1:])
+
+        far = far._replace(down=widened(far.down, near.down), up=widened(far.up, near.up))
+        joined = (
+            tf.concat([a[:, gap:], b[:, self.horizon - gap :]], 1) for a, b in zip(near, far, strict=True)
+        )
+        return Marginals(*(tf.ensure_shape(part, [1, self.horizon]) for part in joined))
 
     def _summed(self, members: list[Member], sequence: Tensor, context: Tensor) -> Tensor:
         widest = max((member.network for member in members), key=lambda network: network.units)

@@ -12,7 +12,9 @@ from ..engine.networks import Network
 from ..engine.tensors import Tensor, tf
 from .blend import Blend, Terms
 from .cleaning import filled
+from .conditions import REACH, Conditions, extremes, mean_read, relative
 from .design import Design, TrainingSet, padded
+from .features import back
 from .plan import Plan
 from .timeline import Rows, Timeline
 
@@ -33,7 +35,7 @@ class PaperDesign(Design):
         design = cls(plan.seasonality, 0, plan.history, {"low": low, "span": np.where(span > 0, span, 1.0)})
         origins = timeline.origins(None, until, plan.history, len(rows.age))
         # Blanking the head of each series keeps the one before it from taking that for its future.
-        inputs, target = design.clean(whole := padded(rows))
+        inputs, target, _ = design.clean(whole := padded(rows))
         target = np.where(whole.age < plan.history, np.nan, target)
         beyond = np.full(plan.horizon, np.nan)
         data = inputs, tf.constant(np.concatenate([target, beyond]), tf.float32)
@@ -46,25 +48,37 @@ class PaperDesign(Design):
 
     @property
     def reach(self) -> int:
-        return self.history + 2**FILL_DOUBLINGS
+        return self.history + 3 * self.seasonality.cycle + 2**FILL_DOUBLINGS
 
     @property
     def widths(self) -> tuple[int, int]:
         return len(self.arrays["low"]), 0
 
-    def clean(self, rows: Rows) -> tuple[Tensor, Tensor]:
+    def clean(self, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
         scaled = tf.convert_to_tensor((rows.values - self.arrays["low"]) / self.arrays["span"])
         inputs = tf.cast(filled(scaled, rows.age, FILL_DOUBLINGS), tf.float32)
-        return tf.where(tf.math.is_nan(inputs), 0.5, inputs), tf.cast(scaled[:, 0], tf.float32)
+        return tf.where(tf.math.is_nan(inputs), 0.5, inputs), tf.cast(scaled[:, 0], tf.float32), rows.age
 
     def windows(self, cleaned: Any, origins: Tensor) -> tuple[Any, Tensor]:
-        return cleaned, origins
+        return cleaned[:2], origins
 
     def terms(self, cleaned: Any, origins: Tensor) -> Terms:
-        ones = tf.ones_like(origins, tf.float64)
-        steps = ones[:, None] * np.ones(self.seasonality.horizon)
+        inputs, _, age = cleaned
+        horizon, target = self.seasonality.horizon, inputs[:, 0]
+        last = tf.gather(target, origins)[:, None]
+        lags = np.arange(2 * self.seasonality.cycle)
+        moves = back(target, age, origins, lags) - back(target, age, origins, lags + max(1, horizon // 2))
+        # A usual move is about a twentieth of the range, and a cue should be near zero.
+        cues = {"paper moves": relative(20 * mean_read(tf.abs(moves))[:, None], 1.0)}
+        # The network knows only the levels that it was trained on, so its fallback is the last reading.
+        ones = tf.ones_like(last)
+        conditions = Conditions(
+            ones, last, *extremes(target, age, origins, self.history), last, REACH * ones, cues
+        )
         low, span = self.arrays["low"][0], self.arrays["span"][0]
-        return Terms(steps * low, 0 * steps, 0 * steps, 0 * steps, unit=ones * span, spread=ones * span)
+        steps = tf.cast(ones, tf.float64) * np.ones(horizon)
+        zeros = 0 * steps
+        return Terms(steps * low, zeros, zeros, zeros, steps[:, 0] * span, conditions.unscaled(low, span))
 
     def member(self, config: dict[str, Any], rng: np.random.Generator) -> Member:
         inputs = self.widths[0] if config.get("inputs", "all") == "all" else 1

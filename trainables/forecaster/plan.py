@@ -32,6 +32,8 @@ class Plan:
     folds: tuple[Stage, ...]
     # The rows that an origin needs behind it, itself included.
     history: int
+    # The least and the greatest value that the user says the target can take.
+    limits: tuple[float | None, float | None] = (None, None)
 
     @classmethod
     def of(cls, series: Series, horizon: int, lookback: int | None, paper: bool) -> Self:

@@ -1,25 +1,35 @@
 """A design fitted on one stage's training rows, with the later rows that score it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from ..baselines import naive_forecasts
+from ..bounds import Bounds
 from ..engine.members import Member
 from ..engine.tensors import tf
-from ..names import PERSISTENCE, RIDGE, SEASONAL_NAIVE
+from ..names import RIDGE
 from .blend import Blend, Terms
+from .calibration import HeldOut
 from .changes import ChangeDesign
 from .design import Design, TrainingSet, padded, round_size
-from .intervals import calibrate
-from .model import Forecaster
+from .distribution import Distribution
+from .model import Forecaster, bounds_at
 from .paper import PaperDesign
 from .plan import MAX_TEST, Plan
 from .timeline import Stage, Timeline
 
 ORIGINS_A_CALL = 256
+
+Nest = TypeVar("Nest")
+
+
+def joined(parts: Iterable[Nest]) -> Nest:
+    """Like structures of arrays, as one with the origins of all."""
+    return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 @dataclass
@@ -44,16 +54,23 @@ class FittedStage:
         """The same fit, scored on the test rows."""
         return replace(self, stage=self.timeline.test, max_origins=self.plan.max_windows(MAX_TEST))
 
-    def model(
-        self, members: Sequence[Member], blend: Blend, errors: np.ndarray, spread: np.ndarray
-    ) -> Forecaster:
-        """With intervals calibrated on `errors`, from origins of that `spread`."""
-        layout, calibration = self.plan.series.layout, calibrate(errors, spread)
-        return Forecaster(layout, self.timeline.ids, self.design, members, blend, calibration)
+    def model(self, members: Sequence[Member], blend: Blend, distribution: Distribution) -> Forecaster:
+        layout, ids = self.plan.series.layout, self.timeline.ids
+        return Forecaster(layout, ids, self.design, members, blend, distribution, self.bounds)
 
-    @property
-    def persistence(self) -> np.ndarray:
-        return self.plan.series.values[self.origins, :1].repeat(self.plan.horizon, axis=1)
+    def held_out(self, forecast: np.ndarray) -> HeldOut:
+        """A forecast from the origins, kept to the bounds."""
+        low, high = self._limits
+        return HeldOut(self.truth, forecast.clip(low, high), self.terms.conditions, low, high)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return Bounds.of(self.timeline.rows(self.fitted_until).values[:, 0], *self.plan.limits)
+
+    @cached_property
+    def _limits(self) -> list[np.ndarray]:
+        rows = self.timeline.rows(self.stage.score_until)
+        return [bound.numpy() for bound in bounds_at(self.bounds, rows, tf.constant(self.origins))]
 
     @cached_property
     def origins(self) -> np.ndarray:
@@ -83,8 +100,9 @@ class FittedStage:
         if self.plan.paper:
             ridge, _ = ChangeDesign.fit(self.plan, self.timeline, self.fitted_until)
             terms = self._terms(ridge, self._clean(ridge))
-        seasonal_naive = terms.base + terms.seasonal_naive
-        return {PERSISTENCE: self.persistence, SEASONAL_NAIVE: seasonal_naive, RIDGE: terms.base}
+        plan = self.plan
+        naive = naive_forecasts(plan.series, self.origins, plan.horizon, plan.seasonality.season)
+        return naive | {RIDGE: terms.base}
 
     @cached_property
     def spikes(self) -> np.ndarray:
@@ -101,4 +119,4 @@ class FittedStage:
 
     def _terms(self, design: Design, cleaned: Any) -> Terms:
         chunks = np.array_split(self.origins, -(-len(self.origins) // ORIGINS_A_CALL))
-        return Terms.joined(design.terms(cleaned, tf.constant(chunk)) for chunk in chunks)
+        return joined(design.terms(cleaned, tf.constant(chunk)) for chunk in chunks)

@@ -15,8 +15,9 @@ from ..engine.members import Member
 from ..metrics import scores
 from ..work import Outcome, Task
 from .blend import Terms
+from .calibration import HeldOut, calibrate
 from .plan import MAX_TEST, MAX_VALIDATION, Plan
-from .stages import FittedStage
+from .stages import FittedStage, joined
 from .timeline import Timeline
 
 # The most epochs whose training loss is journalled.
@@ -52,7 +53,7 @@ class Trainer:
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms.joined(fold.terms for fold in self.folds)
+        return joined(fold.terms for fold in self.folds)
 
     @cached_property
     def baselines(self) -> dict[str, Any]:
@@ -61,6 +62,11 @@ class Trainer:
             name: scores(self.truth, np.concatenate([fold.baselines[name] for fold in self.folds]))
             for name in self.folds[0].baselines
         }
+
+    def held_out(self, forecast: np.ndarray) -> HeldOut:
+        """Of a forecast from every fold's origins."""
+        parts = np.split(forecast, np.cumsum([len(fold.origins) for fold in self.folds[:-1]], dtype=int))
+        return joined(fold.held_out(part) for fold, part in zip(self.folds, parts, strict=True))
 
     def validate(self, tasks: Sequence[Task]) -> list[Outcome]:
         if not self._setup_seconds:
@@ -77,10 +83,10 @@ class Trainer:
             trained.append(members)
             outputs.append(self.outputs(fold, members))
         seconds = (time.perf_counter() - began) / len(tasks)
-        joined = np.concatenate(outputs, axis=1)
+        together = np.concatenate(outputs, axis=1)
         return [
             self._outcome(
-                task, [fold[place] for fold in trained], joined[place], curves[place], done[place], seconds
+                task, [fold[place] for fold in trained], together[place], curves[place], done[place], seconds
             )
             for place, task in enumerate(tasks)
         ]
@@ -169,11 +175,12 @@ class Trainer:
             # A count of arithmetic rather than a time, so that a search repeats.
             window = (member.settings.window or member.network.steps) / member.network.steps
             details["cost"] = (epochs - done) * (0.5 + window) * (1 + member.network.units[0] / 32)
-        model = self.folds[-1].model([member], blend, self.truth - forecast, self.terms.spread)
+        held = self.held_out(forecast)
+        model = self.folds[-1].model([member], blend, calibrate(held, evidence=0))
         header = {
             "epochs": epochs,
             "members": [member.describe() for member in members],
-            "validation": scores(self.truth, forecast),
+            "validation": scores(self.truth, held.forecast),
             "baselines": self.baselines,
             "setup_seconds": self._setup_seconds,
         }

@@ -2,7 +2,8 @@
 
 import json
 from collections import deque
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,16 +13,18 @@ from ....trainables.errors import InputError
 from ....trainables.forecaster.plan import Plan
 from ....trainables.forecaster.timeline import most_recent
 from ....trainables.forecaster.workload import Deliver, Refit, SearchWorkload, Train
+from ....trainables.layout import iso
 from ....trainables.series import Series
 from ....trainables.work import Outcome, Task
 from ...errors import RunFailed
+from ...horizon import to_steps
 from ...records import Candidate
 from ...specs.ranges import is_range
 from ...store.writer import RunWriter
 from ..base import MODEL_FILE, REPORT_FILE, SERIES_FILE, Allowance
 from ..evolving import Evolving
 from .result import SearchResult, Winner
-from .spec import SearchSpec
+from .spec import MOST_HORIZON, SearchSpec
 
 PAPER_EPOCHS, PAPER_GENERATIONS = 10, 20
 EPOCHS = 9
@@ -39,7 +42,7 @@ class Search(Evolving):
 
     def __init__(self, spec: SearchSpec, store: RunWriter) -> None:
         super().__init__(spec, store)
-        self.plan = _plan(spec, Series.from_bytes(store.read(SERIES_FILE)))
+        self.plan = plan_of(spec, Series.from_bytes(store.read(SERIES_FILE)))
         self._finalists: list[Candidate] = []
         # What the best candidate's artifact says of it, and then what the delivery found.
         self._leader: dict[str, Any] = {}
@@ -53,10 +56,14 @@ class Search(Evolving):
     def prepare(cls, spec: SearchSpec) -> dict[str, bytes]:
         from ...reading.reader import read_series
 
-        series = read_series(spec.data, spec)
-        if spec.preset == "default":
-            series = most_recent(series, min(MAX_ROWS, MAX_VALUES // series.values.shape[1]))
-        plan = _plan(spec, series)
+        whole = read_series(spec.data, spec)
+        series = latest_rows(spec, whole)
+        if series is not whole and spec.features is None and series.layout.step:
+            # Features are judged again on the rows that are kept, where other sensors may be the live ones.
+            again = read_series(spec.data, spec.model_copy(update={"since": iso(series.times.min())}))
+            if again.layout.features != series.layout.features:
+                series = latest_rows(spec, replace(again, notes=(*again.notes, series.notes[-1])))
+        plan = plan_of(spec, series)
         if plan.paper and "cnn" in _options(spec.space.get("network")) and plan.history < 4:
             raise InputError(f"A CNN reads at least 4 rows, not {plan.history}. Give a longer --lookback.")
         return {SERIES_FILE: series.to_bytes()}
@@ -83,14 +90,14 @@ class Search(Evolving):
         return self.spec.generations or (PAPER_GENERATIONS if self.plan.paper else None)
 
     def workload(self) -> SearchWorkload:
-        return SearchWorkload(self.plan, max(_options(self.space()["units"])))
+        return SearchWorkload(self.plan, widest_of(self.space()))
 
     def task(self, candidate: Candidate) -> Task:
         assert candidate.epochs
         if parent := self.scored.get(candidate.parent or ""):
             order = Train(candidate.epochs, parent.details["seed"], self.store.artifact(parent.id))
         else:
-            order = Train(candidate.epochs, self._seed(int(candidate.id[1:])))
+            order = Train(candidate.epochs, _seed(self.spec, int(candidate.id[1:])))
         return Task(candidate.id, candidate.config, order)
 
     def cohort_size(self, allowance: Allowance) -> int:
@@ -167,7 +174,7 @@ class Search(Evolving):
             unit=layout.unit,
             horizon=self.plan.horizon,
             features=list(layout.features),
-            known=list(layout.known),
+            known=list(layout.known_in_file),
             notes=list(self.plan.series.notes),
             space=self.space(),
             config=best and best.config,
@@ -175,9 +182,6 @@ class Search(Evolving):
             finalists=[candidate.id for candidate in self._finalists],
             **(self._delivered or {"validation": self._leader.get("validation"), "baselines": baselines}),
         )
-
-    def _seed(self, *numbers: int) -> int:
-        return int(np.random.SeedSequence([self.spec.seed, *numbers]).generate_state(1)[0])
 
     def _rank(self, candidate: Candidate) -> None:
         """The finalists are the best of each kind, as unlike networks blend better than the best few do.
@@ -206,11 +210,26 @@ class Search(Evolving):
         """New seeds and later rows, so that a lucky validation score does not carry into the model."""
         if self.plan.paper:
             return []
-        return [
-            Task(f"{rows}-{one.id}", one.config, Refit(one.epochs or 1, self._seed(int(one.id[1:]), 1), rows))
-            for rows in ("test", "final")
-            for one in self._finalists
-        ]
+        return [refit_task(self.spec, one, rows) for rows in ("test", "final") for one in self._finalists]
+
+
+def refit_task(spec: SearchSpec, finalist: Candidate, rows: Literal["test", "final"]) -> Task:
+    order = Refit(finalist.epochs or 1, _seed(spec, int(finalist.id[1:]), 1), rows)
+    return Task(f"{rows}-{finalist.id}", finalist.config, order)
+
+
+def latest_rows(spec: SearchSpec, series: Series) -> Series:
+    """Those that a search uses."""
+    limit = min(MAX_ROWS, MAX_VALUES // series.values.shape[1])
+    return most_recent(series, limit) if spec.preset == "default" else series
+
+
+def widest_of(space: dict[str, Any]) -> int:
+    return max(_options(space["units"]))
+
+
+def _seed(spec: SearchSpec, *numbers: int) -> int:
+    return int(np.random.SeedSequence([spec.seed, *numbers]).generate_state(1)[0])
 
 
 def _options(entry: Any) -> list[Any]:
@@ -220,6 +239,11 @@ def _options(entry: Any) -> list[Any]:
     return entry if isinstance(entry, list) else [entry]
 
 
-def _plan(spec: SearchSpec, series: Series) -> Plan:
+def plan_of(spec: SearchSpec, series: Series) -> Plan:
     lookback = max(_options(spec.space.get("lookback", spec.lookback)))
-    return Plan.of(series, spec.horizon, lookback, spec.preset == "paper")
+    if (horizon := to_steps(spec.horizon, series.layout.step)) > MOST_HORIZON:
+        raise InputError(
+            f"A horizon of {spec.horizon} is {horizon:,} steps of {series.layout.step}, and a search takes "
+            f"{MOST_HORIZON:,} at most. Give a longer --step."
+        )
+    return replace(Plan.of(series, horizon, lookback, spec.preset == "paper"), limits=(spec.min, spec.max))

@@ -37,7 +37,8 @@ _MAX_MARKERS = 60
 
 
 def subject(run: Snapshot) -> str:
-    ahead = "1 step" if run.spec["horizon"] == 1 else f"1 to {run.spec['horizon']} steps"
+    horizon = run.spec["horizon"]
+    ahead = horizon if isinstance(horizon, str) else "1 step" if horizon == 1 else f"1 to {horizon} steps"
     return f"A search for the best forecaster of {run.target}, {ahead} ahead"
 
 
@@ -49,11 +50,13 @@ def verdict(run: Snapshot) -> Section:
     scores = result.scores(part)
     tiles = [
         (spelled(scores["model"]["rmse"]), with_unit(f"{part} RMSE", unit)),
-        (spelled(scores[rival]["rmse"]), f"the same for {spoken(rival)}, the best baseline"),
+        (spelled(scores[rival]["rmse"]), f"the same for {spoken(rival)}"),
         (spelled(scores["model"]["mae"]), with_unit(f"{part} MAE", unit)),
     ]
     if coverage := result.coverage:
         tiles.append((f"{coverage.test:.0%}", f"of test values inside the {coverage.level:.0%} interval"))
+    if pinball := scores["model"].get("pinball"):
+        tiles.append((spelled(pinball), with_unit(f"{part} pinball loss", unit)))
     blocks: list[Block] = [Text(result.verdict, "lead"), Tiles(tiles)]
     if not result.test:
         caution = (
@@ -81,7 +84,7 @@ def _recipe(result: SearchResult) -> list[Text]:
     recipe = f"The model starts from the ridge forecast and adds {', '.join(terms) or 'next to nothing'}."
     if result.networks:
         recipe += (
-            f" It averages {counted(result.networks, 'network')}, trained anew from the configs of "
+            f" It averages {counted(result.networks, 'network')}, trained anew from the best of "
             f"{', '.join(result.finalists)}."
         )
     return [Text(recipe, "note")]

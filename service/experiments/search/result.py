@@ -4,11 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
+from ....trainables.layout import counted
 from ....trainables.names import BASELINES
-from ..results import ResultTable, Scores, SeriesResult, best_baseline
-
-# Errors within this share of each other are called level.
-LEVEL_WITHIN = 0.02
+from ...verdict import rivals, verdict
+from ..results import ResultTable, Scores, SeriesResult
 
 
 class Winner(BaseModel):
@@ -39,7 +38,12 @@ class SearchResult(SeriesResult):
     networks: int | None = None
     lost_refits: int = 0
     coverage: Coverage | None = None
+    # For each baseline, the p-values of the model being "better" and "worse" on the test rows.
+    skill: dict[str, dict[str, float]] = {}
+    bounds: dict[str, float | None] | None = None
     rows: dict[str, Any] | None = None
+    # Whether the model has since been trained again, on the rows that `rows` gives.
+    refitted: bool = False
     spikes: int | None = None
     importance: list[dict[str, Any]] | None = None
 
@@ -59,26 +63,19 @@ class SearchResult(SeriesResult):
 
     @property
     def rival(self) -> str:
-        return best_baseline({name: each[self.part] for name, each in self.baselines.items()})
+        """The better of the baselines that users know."""
+        return rivals({name: each[self.part]["mse"] for name, each in self.baselines.items()})[0]
 
     @computed_field
     @property
     def verdict(self) -> str | None:
         if not (scores := self.scores(self.part)):
             return None
-        ours, theirs = scores["model"]["mse"], scores[self.rival]["mse"]
-        ratio = ours / theirs if theirs else (float("inf") if ours else 1.0)
-        rival = f"the best baseline, {BASELINES[self.rival]}"
-        if abs(ratio - 1) <= LEVEL_WITHIN:
-            comparison = f"is level with {rival}"
-        elif ratio < 1:
-            comparison = f"beats {rival}: its MSE is {1 - ratio:.0%} lower"
-        else:
-            comparison = f"loses to {rival}: its MSE is {ours:.3g} against {theirs:.3g}"
-        verdict = f"On the {self.part} rows the model {comparison}."
+        baselines = {name: each["mse"] for name, each in scores.items()}
+        words = verdict(self.part, scores["model"]["mse"], baselines, self.skill)
         if simple := BASELINES.get(self.forecaster or ""):
-            return f"No network beat {simple} on the validation rows, so that is the model. {verdict}"
-        return verdict
+            return f"{words} No network beat {simple} on the validation rows, so that is the model."
+        return words
 
     def headline(self) -> list[str]:
         if not (self.verdict and self.config and self.winner):
@@ -92,6 +89,13 @@ class SearchResult(SeriesResult):
             lines.append(
                 f"{self.coverage.level:.0%} intervals covered {self.coverage.test:.0%} of the test values."
             )
+        if self.spikes:
+            lines.append(
+                f"{counted(self.spikes, 'reading')} set aside as spikes: not learnt from, but scored."
+            )
+        if self.refitted and self.rows:
+            end = self.rows["delivered_model"]["end"]
+            lines.append(f"Refitted since, on rows up to {end}. The scores are those of the search.")
         if self.lost_refits:
             lines.append(
                 f"{self.lost_refits} refit(s) failed, so their networks are left out. The log says why."
@@ -104,11 +108,11 @@ class SearchResult(SeriesResult):
             [
                 BASELINES.get(name, name),
                 scores["rmse"],
-                *(test.get(name, {}).get(key) for key in ("rmse", "mae")),
+                *(test.get(name, {}).get(key) for key in ("rmse", "mae", "mse", "pinball")),
             ]
             for name, scores in self.scores("validation").items()
         ]
         unit = f" in {self.unit}" if self.unit else ""
         steps = "1 step" if self.horizon == 1 else f"1 to {self.horizon} steps"
-        columns = ["forecaster", "validation RMSE", "test RMSE", "test MAE"]
+        columns = ["forecaster", "validation RMSE", "test RMSE", "test MAE", "test MSE", "pinball"]
         return [ResultTable(f"{self.target}{unit}, {steps} ahead", columns, rows)] if rows else []

@@ -2,8 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from ....trainables.errors import InputError
+from ....trainables.names import NetworkKind
 from ...specs.data import DataSpec
 from ...specs.evolution import EvolutionSpec
 from ...specs.ranges import is_range
@@ -20,7 +30,7 @@ class Hyperparameters(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    network: Literal["lstm", "gru", "cnn"] | None = None
+    network: NetworkKind | None = None
     units: Annotated[int, Field(ge=1, le=1024)] | None = None
     learning_rate: Annotated[float, Field(gt=0)] | None = None
     lookback: Annotated[int, Field(ge=1, le=MOST_LOOKBACK)] | None = None
@@ -48,8 +58,17 @@ def _typed(name: str, value: Any) -> Any:
 class SearchSpec(DataSpec, EvolutionSpec):
     kind: Literal["search"] = "search"  # pyright: ignore[reportIncompatibleVariableOverride]
 
-    horizon: int = Field(default=1, ge=1, le=MOST_HORIZON)
-    """How many steps ahead to forecast."""
+    horizon: int | str = 1
+    """How far ahead to forecast: a count of steps, or a time such as 24h or 7d."""
+
+    min: FiniteFloat | None = None
+    """No forecast goes below this. By default, a bound that the training rows make plain, such as zero."""
+
+    max: FiniteFloat | None = None
+    """No forecast goes above this. By default, a bound that the training rows make plain."""
+
+    label: str | None = Field(default=None, max_length=200)
+    """What to call the series on the page that predict writes, such as "Oxygen in pond 3"."""
 
     lookback: int | None = Field(default=None, ge=1, le=MOST_LOOKBACK)
     """How many rows the network reads. By default, searched; 24 in the paper preset."""
@@ -59,6 +78,22 @@ class SearchSpec(DataSpec, EvolutionSpec):
 
     preset: Literal["default", "paper"] = "default"
     """The paper preset is the published Nadam–DE: one LSTM on scaled levels, for 20 generations."""
+
+    @field_validator("horizon")
+    @classmethod
+    def _steps_or_time(cls, horizon: int | str) -> int | str:
+        """A time is checked when the data's step is known."""
+        if isinstance(horizon, str) and not horizon.strip().lstrip("-").isdecimal():
+            return horizon
+        if not 1 <= int(horizon) <= MOST_HORIZON:
+            raise ValueError(f"give 1 to {MOST_HORIZON} steps, not {horizon}")
+        return int(horizon)
+
+    @model_validator(mode="after")
+    def _bounds_in_order(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError(f"min must be below max, and {self.min:g} is not below {self.max:g}")
+        return self
 
     @field_validator("space")
     @classmethod
@@ -81,6 +116,22 @@ class SearchSpec(DataSpec, EvolutionSpec):
         if self.lookback and "lookback" in self.space:
             raise ValueError("lookback is given both by itself and in space; keep one")
         return self
+
+    def following(self, earlier: dict[str, Any]) -> Self:
+        """With the question that an earlier search answered, wherever this spec does not state its own."""
+        if earlier["kind"] != self.kind:
+            return self
+        names = ["horizon", "preset"]
+        if self.target in (None, earlier["target"]) or earlier["target"] is None:
+            names += ["target", "known", "id", "step", "min", "max", "label"]
+        stated = {name: getattr(self, name) for name in self.model_fields_set}
+        try:
+            return self.model_validate({name: earlier[name] for name in names if name in earlier} | stated)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise InputError(
+                f"With the options that --warm-start takes from {self.warm_start}, {problem}."
+            ) from None
 
     @property
     def budget_seconds(self) -> float | None:

@@ -1,0 +1,1 @@
+"""A prediction for people: in words, and as one page."""
