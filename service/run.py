@@ -115,8 +115,18 @@ class Run:
 
         return render_report(self)
 
-    def logs(self, follow: bool = False) -> Iterator[str]:
-        """The log's lines; with `follow`, as they come, until the run ends."""
+    def logs(self, follow: bool = False, candidate: str | None = None) -> Iterator[str]:
+        """The log's lines; with `follow`, as they come, until the run ends.
+
+        With `candidate`, what that one printed and its traceback, once it has ended.
+        """
+        if candidate is None:
+            return self._log(follow)
+        while follow and any(c.id == candidate and c.status == "running" for c in self.candidates()):
+            time.sleep(1)
+        return iter(self._client.store.output(self.name, candidate).splitlines())
+
+    def _log(self, follow: bool) -> Iterator[str]:
         for _, lines in self.watch():
             yield from lines
             if not follow:

@@ -3,26 +3,27 @@
 import math
 import os
 import re
-import stat
-import threading
+import tempfile
 import time
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import ray
 from ray import tune
+from ray.tune.result import AUTO_RESULT_KEYS
 
 from .engine import devices, program_cache
+from .output import cap_worker_logs, captured
 from .work import Outcome, Task, Workload
 
 # The keys of an `Assignment` in a trial's config, and of a `Report` in its result. Loggers see neither.
 ASSIGNMENT, REPORT = "_assignment", "_report"
-# A worker's standard output and error each start afresh at this size.
-MAX_LOG_BYTES = 16 * 2**20
+# Keys of a result that mean something to Tune. A reported metric of such a name goes under "metrics/".
+_TAKEN = {*AUTO_RESULT_KEYS, "loss", "losses", "config", "done", "should_checkpoint", REPORT}
 
 # By their text, since each framework has its own classes for them.
 _OUT_OF_MEMORY = re.compile(
@@ -70,8 +71,25 @@ def describe(error: BaseException) -> str:
     return f"{text} ({frames[-1].filename.rpartition('/')[2]}, line {frames[-1].lineno})" if frames else text
 
 
-def run_cohort(workload: Workload, tasks: Sequence[Task]) -> list[Outcome]:
+def output_file(trial_folder: str) -> str:
+    """Where a running trial's output lies on its node."""
+    return f"{trial_folder}.txt"
+
+
+def run_cohort(workload: Workload, tasks: Sequence[Task], file: str | None = None) -> list[Outcome]:
     """An error fails the tasks. Only `WorkerSpoiled` is raised, which ends the worker."""
+    print(f"evotune: {' '.join(task.id for task in tasks)} started", flush=True)
+    with ExitStack() as stack:
+        file = file or f"{stack.enter_context(tempfile.TemporaryDirectory())}/output"
+        with captured(Path(file)) as output:
+            outcomes = _outcomes(workload, tasks)
+    text = output.text()
+    ends = [f"evotune: {outcome.id} {outcome.summary}" for outcome in outcomes]
+    print(*[""] * (text[-1:] not in "\n"), *ends, sep="\n", flush=True)
+    return [replace(outcome, output=text) for outcome in outcomes]
+
+
+def _outcomes(workload: Workload, tasks: Sequence[Task]) -> list[Outcome]:
     began = time.perf_counter()
     try:
         return workload.run(tasks)
@@ -83,20 +101,20 @@ def run_cohort(workload: Workload, tasks: Sequence[Task]) -> list[Outcome]:
         if _GPU_ERROR.search(reason):
             raise WorkerSpoiled(f"GPU error: {reason}") from None
         if program_cache.clear_if_suspect(error):
-            return run_cohort(workload, tasks)
+            return _outcomes(workload, tasks)
         seconds = (time.perf_counter() - began) / len(tasks)
         return [Outcome(task.id, error=reason, seconds=seconds) for task in tasks]
 
 
 class CohortTrainer(tune.Trainable):
-    """Reports `loss`: its candidate's, or the lowest of its cohort's `losses`."""
+    """Reports `loss`: its candidate's, beside that one's metrics, or the lowest of its cohort's `losses`."""
 
     def setup(self, config: dict[str, Any]) -> None:
         assignment: Assignment = self.config.pop(ASSIGNMENT)
         settings, self._tasks = assignment.settings, assignment.tasks
         self._label = settings.label
         os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
-        threading.Thread(target=_cap_logs, daemon=True).start()
+        cap_worker_logs()
         self._gpu_memory = devices.configure(settings.cpus, settings.gpu_share, settings.uses_tensorflow)
         self._workload: Workload = ray.get(settings.workload)
 
@@ -112,23 +130,14 @@ class CohortTrainer(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         began = time.perf_counter()
-        outcomes = run_cohort(self._workload, self._tasks)
+        outcomes = run_cohort(self._workload, self._tasks, output_file(str(self.logdir)))
         losses = [math.nan if outcome.loss is None else outcome.loss for outcome in outcomes]
         result: dict[str, Any] = {"loss": min(filter(math.isfinite, losses), default=math.nan)}
         if len(outcomes) > 1:
             result["losses"] = losses
+        else:
+            for name, value in outcomes[0].details.get("metrics", {}).items():
+                if name != "loss" or value != result["loss"]:
+                    result[f"metrics/{name}" if name in _TAKEN else name] = value
         result[REPORT] = Report(outcomes, time.perf_counter() - began, self._gpu_memory)
         return result
-
-
-def _cap_logs() -> None:
-    """Ray never rotates a worker's output, so a trial that prints in a loop would fill the disk."""
-    while True:
-        for descriptor in (1, 2):
-            with suppress(OSError):
-                file = os.fstat(descriptor)
-                if stat.S_ISREG(file.st_mode) and file.st_size > MAX_LOG_BYTES:
-                    os.ftruncate(descriptor, 0)
-                    os.lseek(descriptor, 0, os.SEEK_SET)
-                    os.write(descriptor, b"evotune dropped this worker's earlier output, for its size.\n")
-        time.sleep(0.2)

@@ -28,6 +28,15 @@ class Outcome:
     details: dict[str, Any] = field(default_factory=dict)
     # Weights and other arrays; goes into the store beside the journal.
     artifact: bytes | None = None
+    # What its trial printed, with any traceback.
+    output: str = ""
+    # Whether it was stopped early for a poor loss.
+    pruned: bool = False
+
+    @property
+    def summary(self) -> str:
+        end = "failed" if self.error else "was pruned" if self.pruned else "ended"
+        return f"{end} after {self.seconds:.3g} s" + ("" if self.loss is None else f", loss {self.loss:.5g}")
 
 
 class Workload(ABC):

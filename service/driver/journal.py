@@ -10,11 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ray
+from ray.exceptions import RayError
 from ray.tune import Callback
 from ray.tune.experiment import Trial
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ...trainables.engine.devices import UnusableGpu
-from ...trainables.trainable import ASSIGNMENT, REPORT, WorkerSpoiled
+from ...trainables.output import left_behind
+from ...trainables.trainable import ASSIGNMENT, REPORT, WorkerSpoiled, output_file
 from ...trainables.work import Outcome
 from ..errors import RunFailed
 from ..experiments.base import Experiment
@@ -27,6 +31,8 @@ from .progress import Progress
 _TRIES = 3
 # The longest that the stored result lags behind, unless the best has changed.
 _PUBLISH_SECONDS = 1.0
+# How long the other nodes get to hand over a dead worker's output.
+_FETCH_SECONDS = 10.0
 
 
 class Journal(NotRestored, Callback):
@@ -55,7 +61,9 @@ class Journal(NotRestored, Callback):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         trial.config.pop(ASSIGNMENT, None)
         if trial.trial_id in self._cohorts.open:
-            self._due.append(partial(self.lose, trial.trial_id, cause_of_death(trial)))
+            self._due.append(
+                partial(self.lose, trial.trial_id, cause_of_death(trial), partial(_last_output, trial))
+            )
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         trial.config.pop(ASSIGNMENT, None)
@@ -90,6 +98,8 @@ class Journal(NotRestored, Callback):
         for outcome in outcomes:
             if outcome.artifact is not None and (cohort.candidates or outcome.id in experiment.scored):
                 self._store.keep_artifact(outcome.id, outcome.artifact)
+            if outcome.output and cohort.candidates:
+                self._store.keep_output(outcome.id, outcome.output)
         if cohort.candidates:
             self._record(
                 [_ended(candidate, by_id[candidate.id], cohort) for candidate in cohort.candidates], by_id
@@ -107,12 +117,17 @@ class Journal(NotRestored, Callback):
         if self._progress.counts.best_loss is None and self._errors.total() >= HOPELESS:
             raise self._nothing_trained()
 
-    def lose(self, trial_id: str, cause: Exception) -> None:
+    def lose(self, trial_id: str, cause: Exception, last_output: Callable[[], str] = str) -> None:
         """A trial's worker died. Halving its cohort finds a task that was to blame, if one was."""
         cohorts = self._cohorts
         cohort, reason = cohorts.open[trial_id], str(cause)
+
+        def fail(error: str) -> None:
+            output = f"{last_output().rstrip()}\n{error}".lstrip()
+            self.finish(trial_id, [Outcome(task.id, error=error, output=output) for task in cohort.tasks])
+
         if cohort.timeout:
-            self.finish(trial_id, [Outcome(task.id, error=cohort.timeout) for task in cohort.tasks])
+            fail(cohort.timeout)
             return
         if not isinstance(cause, UnusableGpu):
             self._store.log(f"A worker died, with {len(cohort.tasks)} task(s). {reason}")
@@ -126,7 +141,7 @@ class Journal(NotRestored, Callback):
             return
         if not isinstance(cause, WorkerSpoiled):
             reason = f"Its worker died {_TRIES} times, from a crash or for lack of memory. {reason}"
-        self.finish(trial_id, [Outcome(cohort.name, error=reason)])
+        fail(reason)
 
     def record_exchange(self, exchange: dict[str, Any]) -> None:
         self._store.record_exchange(exchange)
@@ -178,6 +193,22 @@ def cause_of_death(trial: Trial) -> Exception:
         if raised := [line for line in lines if line.startswith(f"{kind.__module__}.{kind.__name__}: ")]:
             return kind(raised[-1].partition(": ")[2])
     return RuntimeError(lines[-1] if any(line.startswith('  File "') for line in lines) else lines[0])
+
+
+def _last_output(trial: Trial) -> str:
+    """What a trial printed before its worker died. The file is on whichever node that was."""
+    file = output_file(trial.storage.trial_working_directory)  # pyright: ignore[reportOptionalMemberAccess]
+    if (output := left_behind(file)) is not None:
+        return output
+    fetch, here = ray.remote(num_cpus=0)(left_behind), ray.get_runtime_context().get_node_id()
+    asked = [
+        fetch.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)).remote(file)
+        for node in ray.nodes()
+        if node["Alive"] and node["NodeID"] != here
+    ]
+    with suppress(RayError):
+        return next(filter(None, ray.get(asked, timeout=_FETCH_SECONDS)), "")
+    return ""
 
 
 def _ended(candidate: Candidate, outcome: Outcome, cohort: Cohort) -> Candidate:

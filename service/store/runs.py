@@ -123,6 +123,16 @@ class RunStore:
             raise DamagedRun(f"{name}/{missing}", "it is missing")
         return self.files.read_whole(f"{name}/files/{escaped(file)}")
 
+    def output(self, name: str, candidate: str) -> str:
+        """What a candidate printed, with any traceback. It is stored when the candidate ends."""
+        self.describe(name)
+        if (content := self.files.read(f"{name}/printed/{escaped(candidate)}.txt")) is not None:
+            return content.decode(errors="replace")
+        for row in self.journal(name)["rows"]:
+            if row.get("candidate", {}).get("id") == candidate:
+                return row["candidate"].get("error") or ""
+        raise InputError(f"Run {name} has no candidate {candidate}. `evotune trials {name}` lists them.")
+
     def request_stop(self, name: str, at_once: bool) -> None:
         """Also reaches a driver that seems dead, in case it wakes up."""
         status = Status.from_json(self.status(name))

@@ -83,6 +83,9 @@ class RunWriter:
         self._write(f"artifacts/{name}", content)
         self._artifacts[escaped(candidate_id)] = name
 
+    def keep_output(self, candidate_id: str, text: str) -> None:
+        self._write(f"printed/{escaped(candidate_id)}.txt", text.encode(errors="replace"))
+
     def drop_artifacts_except(self, needed: Collection[str]) -> None:
         for id in self._artifacts.keys() - set(map(escaped, needed)):
             self._remove(f"artifacts/{self._artifacts.pop(id)}")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import ray
 from evotune.service.cluster.resources import Demand
 from evotune.service.driver import workers
-from evotune.trainables.trainable import MAX_LOG_BYTES
+from evotune.trainables.output import MAX_LOG_BYTES
 from ray.tune.logger import JsonLoggerCallback
 
 from ..in_process import InProcess
