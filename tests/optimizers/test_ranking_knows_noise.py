@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from evotune.service.experiments.optimizers.result import ranking
 from evotune.trainables.optimizer_benchmark.ranking import FIGURES, Entry, compare, convergence_bar, ranked
 from scipy.stats import ttest_rel
 
@@ -24,13 +25,28 @@ def test_a_small_lead_on_every_seed_is_real_and_has_the_paired_interval():
     assert found["interval"] == pytest.approx(ttest_rel(theirs, ours).confidence_interval())
 
 
-def test_a_lead_on_some_seeds_is_noise():
-    assert compare(entry("a", [1.0, 2.0, 3.0]), entry("b", [1.9, 1.8, 3.2]))["verdict"] == "noise"
+@pytest.mark.parametrize(
+    ("ours", "theirs", "verdict"),
+    [
+        ([1.0, 2.0, 3.0], [1.02, 1.99, 3.01], "noise"),
+        ([1.0, 2.0, 3.0], [1.9, 1.8, 3.2], "unknown"),
+        ([0.25, 0.27], [4.9, 7.3], "unknown"),
+    ],
+)
+def test_optimizers_are_level_only_if_the_seeds_rule_out_a_large_difference(ours, theirs, verdict):
+    first, _ = ranked([entry("a", ours), entry("b", theirs)], 1.0)
+    assert first["versus_next"]["verdict"] == verdict
+    assert first["level_with"] == (["b"] if verdict == "noise" else [])
 
 
-def test_a_lead_in_one_stretch_of_the_test_rows_is_noise():
+def test_ranking_above_an_optimizer_that_diverged_is_no_lead_over_it():
+    rows = ranked([entry("wild", [0.1, 0.11, 0.1, None]), entry("calm", [5.0, 5.1, 5.0, 5.1])], 1.0)
+    assert ranking(rows) == "calm ? wild (1 diverged)"
+
+
+def test_a_lead_in_one_stretch_of_the_test_rows_is_not_real():
     uneven = entry("b", [1.10, 1.11, 1.09], stretches=(0.8, 0.8, 1.4))
-    assert compare(entry("a", [1.0, 1.0, 1.0]), uneven)["verdict"] == "noise"
+    assert compare(entry("a", [1.0, 1.0, 1.0]), uneven)["verdict"] == "unknown"
 
 
 def test_diverging_ranks_last():

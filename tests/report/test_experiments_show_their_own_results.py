@@ -79,7 +79,7 @@ def republished(benchmark, candidates):
 
 def test_a_benchmark_under_way_shows_the_curves_of_its_own_results(benchmark, read):
     page = read(republished(benchmark, benchmark.candidates[:2]))
-    assert page.column("Ranking at default rates", "lead over the next") == ["too few seeds", "–"]
+    assert page.column("Ranking at default rates", "lead over the next") == ["cannot tell", "–"]
     assert "Validation loss at default rates" in page.drawn
     assert "Validation loss at tuned rates" not in page.drawn
 

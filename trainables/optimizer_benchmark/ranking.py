@@ -10,6 +10,8 @@ FIGURES = ("train_loss", "test_loss", "mae", "mse", "rmse", "r2", "mape", "evs")
 # A run has converged once its validation loss is within this factor of the best optimizer's.
 CONVERGED = 1.05
 CONFIDENCE = 0.95
+# Two optimizers are level if their RMSEs differ by less than this share, with that confidence.
+LEVEL_WITHIN = 0.1
 
 
 class Entry(NamedTuple):
@@ -51,7 +53,10 @@ def ranked(entries: Sequence[Entry], bar: float | None) -> list[dict[str, Any]]:
 
 
 def compare(one: Entry, other: Entry) -> dict[str, Any]:
-    """A difference is real if paired t-tests find it over both the seeds and stretches of the test rows."""
+    """A difference is real if paired t-tests find it over both the seeds and stretches of the test rows.
+
+    Failing to find one does not show that there is none. It is noise only if the seeds rule out a large one.
+    """
     pairs = [(run, other.runs[seed]) for seed, run in one.runs.items() if run and other.runs.get(seed)]
     gaps = np.array([second["test"]["rmse"] - first["test"]["rmse"] for first, second in pairs if second])
     found = {"optimizer": other.optimizer, "difference": float(gaps.mean()) if pairs else None}
@@ -61,7 +66,8 @@ def compare(one: Entry, other: Entry) -> dict[str, Any]:
     low, high = _interval(gaps)
     holds = _interval(np.mean(by_stretch, axis=0))
     real = min(low, holds[0]) > 0 or max(high, holds[1]) < 0
-    return found | {"interval": [low, high], "verdict": "real" if real else "noise"}
+    small = max(-low, high) < LEVEL_WITHIN * np.mean([first["test"]["rmse"] for first, _ in pairs])
+    return found | {"interval": [low, high], "verdict": "real" if real else "noise" if small else "unknown"}
 
 
 def _interval(sample: np.ndarray) -> tuple[float, float]:

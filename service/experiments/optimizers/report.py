@@ -19,10 +19,10 @@ from ...report.blocks import (
 from ...report.charts import BLUE, COLOURS, GREY, RED, chart, floats, log_scale, name_rows, whole_axis
 from ...report.data import data
 from ...report.snapshot import Snapshot
-from .result import OptimizerResult
+from .result import OptimizerResult, lead, named
 
 _COLOURS = dict(zip(DEFAULT_RATES, COLOURS, strict=False))
-_LEADS = {"real": "real", "noise": "within noise", "unknown": "too few seeds"}
+_LEADS = {"real": "real", "noise": "level", "unknown": "cannot tell"}
 # Curves end at this many times the lowest loss, or else the first epoch would flatten all the others.
 _CURVE_RANGE = 15
 
@@ -103,10 +103,10 @@ def _ranking(title: str, rows: list[dict[str, Any]]) -> Table:
     ]
     table = [
         [
-            row["optimizer"] + (f" ({row['diverged']} diverged)" if row["diverged"] else ""),
+            named(row),
             Figures(spelled(row["learning_rate"])),
             row["rmse"],
-            row["versus_next"] and _LEADS[row["versus_next"]["verdict"]],
+            row["versus_next"] and _LEADS[lead(row)],
             ", ".join(row["level_with"]) or None,
             Figures(f"{row['converged']} of {row['seeds']}"),
             row["epochs_to_converge"],

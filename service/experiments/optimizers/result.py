@@ -34,7 +34,8 @@ class OptimizerResult(SeriesResult):
         lines = [f"At {rates} rates: {ranking(rows)}" for rates, rows in self.rankings.items()]
         if lines:
             lines.append(
-                "Best first: > is a real lead over the next, ≈ is within noise, ? has too few seeds to tell."
+                "Best first: > is a real lead over the next, ≈ is level with it, and ? means that these "
+                "seeds and test rows cannot tell."
             )
         if self.config and self.test:
             lines.append(
@@ -65,8 +66,18 @@ class OptimizerResult(SeriesResult):
 
 
 def ranking(rows: list[Row]) -> str:
-    rest = (f" {_SIGNS[row['versus_next']['verdict']]} {after['optimizer']}" for row, after in pairwise(rows))
-    return rows[0]["optimizer"] + "".join(rest)
+    rest = (f" {_SIGNS[lead(row)]} {named(after)}" for row, after in pairwise(rows))
+    return named(rows[0]) + "".join(rest)
+
+
+def named(row: Row) -> str:
+    return row["optimizer"] + (f" ({row['diverged']} diverged)" if row["diverged"] else "")
+
+
+def lead(row: Row) -> str:
+    """The verdict on its lead over the next. That one may rank lower only because it diverged more often."""
+    found = row["versus_next"]
+    return "unknown" if found["verdict"] == "real" and found["difference"] < 0 else found["verdict"]
 
 
 def _figure(row: Row, name: str) -> str:
