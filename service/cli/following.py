@@ -1,5 +1,6 @@
 """Waits for a run at the terminal. Progress goes to standard error, and the result to standard output."""
 
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ from ..run import Run
 from ..store.status import Status
 from ..text import printable
 from .options import Place
-from .output import print_json, print_result
+from .output import print_json, print_result, wrapped
 
 _TIME_STAMP = len("2000-01-01T00:00:00Z ")
+# The result or the error says how it ended, and the leaderboard is for those who only have the log.
+_UNSHOWN = re.compile(r"Failed: |Interrupted: |  \d\. ")
 
 
 def see_through(run: Run, place: Place, detach: bool, json: bool) -> None:
@@ -45,9 +48,8 @@ def see_through(run: Run, place: Place, detach: bool, json: bool) -> None:
 
 def _this_attempt(run: Run) -> Iterator[tuple[Status, list[str]]]:
     for state, lines in run.watch(latest_attempt=True):
-        # The result or the error says how it ended.
         news = [line[_TIME_STAMP:] for line in lines]
-        yield state, [printable(line) for line in news if not line.startswith(("Failed: ", "Interrupted: "))]
+        yield state, [wrapped(line, sys.stderr) for line in news if not _UNSHOWN.match(line)]
 
 
 def _print(updates: Iterator[tuple[Status, list[str]]]) -> None:
@@ -59,9 +61,12 @@ def _print(updates: Iterator[tuple[Status, list[str]]]) -> None:
 def _draw(updates: Iterator[tuple[Status, list[str]]]) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+    from rich.table import Column
 
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    columns = SpinnerColumn(), BarColumn(bar_width=12), TextColumn("{task.description}", markup=False)
+    # A column of its own lets a long caption wrap, where the default would cut it.
+    caption = TextColumn("{task.description}", markup=False, table_column=Column())
+    columns = SpinnerColumn(), BarColumn(bar_width=12, table_column=Column(min_width=12)), caption
     with Progress(*columns, console=console, transient=True, refresh_per_second=4) as progress:
         bar = progress.add_task("starting Ray", total=None)
         for state, lines in updates:
@@ -76,9 +81,5 @@ def _caption(state: Status) -> str:
         return f"waiting: {state.message}"
     if not state.activity.slots:
         return "starting Ray" if state.status == "starting" else "starting workers"
-    stage = "stopping, " if state.status == "stopping" else ""
-    return (
-        stage
-        + ("" if state.counts.generation is None else f"generation {state.counts.generation}, ")
-        + state.progress()
-    )
+    stage = state.message or ("stopping" if state.status == "stopping" else None)
+    return f"{stage}: {state.progress()}" if stage else state.progress()

@@ -4,15 +4,16 @@ import sys
 from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
+from ..listing import Listing, distinct, standing
 from ..records import Candidate
 from ..store.status import Status
 from ..text import printable
 from .options import HERE, Json, Name, Place
-from .output import print_json, print_result, print_table, write_csv
+from .output import print_json, print_result, print_table, say, write_csv
 
 CsvFile = Annotated[Path | None, Parameter(help="Write a CSV file instead of a table.")]
 
@@ -22,11 +23,9 @@ def list_runs(*, json: Json = False, place: Place = HERE) -> None:
     if json:
         print_json(runs)
         return
-    columns = ("name", "kind", "status", "candidates", "best", "target", "created")
-    created = [f"{run['created'][:19]}Z" if run["created"] else None for run in runs]
-    print_table(
-        columns, ([*map(run.get, columns[:-1]), when] for run, when in zip(runs, created, strict=True))
-    )
+    columns = ("name", "status", "candidates", "best", "kind", "target", "created")
+    shown = [run | {"created": f"{run['created'][:19]}Z" if run["created"] else None} for run in runs]
+    print_table(columns, ([*map(run.get, columns)] for run in shown), whole=False)
     for run in runs:
         if run["status"] == "damaged":
             print(printable(run["message"]), file=sys.stderr)
@@ -38,13 +37,14 @@ def status(name: Name, /, *, json: Json = False, place: Place = HERE) -> None:
         print_json(document)
         return
     state = Status.from_json(document)
-    print(printable(f"{name}: {state.status}" + (f" ({state.message})" if state.message else "")))
+    say(f"{name}: {state.status}" + (f" ({state.message})" if state.message else ""))
     generation = "" if state.counts.generation is None else f"generation {state.counts.generation}, "
-    print(printable(f"{generation}{state.progress()}, {timedelta(seconds=round(state.spent))} spent"))
+    say(f"{generation}{state.progress()}, {timedelta(seconds=round(state.spent))} spent")
     if state.active and state.driver.dashboard:
-        print(f"{state.activity.running} training on {state.activity.slots} workers. {state.driver.login()}")
+        say(f"{state.activity.running} training on {state.activity.slots} workers. {state.driver.login()}")
+        say(f"Watch it with `evotune ui{place.flags()}`.")
     if state.status == "interrupted":
-        print(f"Go on with `evotune resume {name}{place.flags()}`.")
+        say(f"Go on with `evotune resume {name}{place.flags()}`.")
 
 
 def logs(
@@ -67,15 +67,35 @@ def best(name: Name, /, *, json: Json = False, place: Place = HERE) -> None:
     (print_json if json else print_result)(place.run(name).best())
 
 
-def trials(name: Name, /, *, json: Json = False, output: CsvFile = None, place: Place = HERE) -> None:
-    candidates = place.run(name).candidates()
-    if output:
-        columns = [field.name for field in fields(Candidate) if field.name not in ("config", "origin")]
-        keys = list(dict.fromkeys(key for candidate in candidates for key in candidate.config))
-        rows = ([*(getattr(c, key) for key in columns), *map(c.config.get, keys)] for c in candidates)
-        write_csv(output, [*columns, *(f"config.{key}" for key in keys)], rows)
+def trials(
+    name: Name,
+    /,
+    *,
+    top: Annotated[
+        int | None, Parameter(help="Only this many of the best.", validator=validators.Number(gte=1))
+    ] = None,
+    json: Json = False,
+    output: CsvFile = None,
+    place: Place = HERE,
+) -> None:
+    run = place.run(name)
+    candidates = run.candidates()
+    if top:
+        candidates = sorted(candidates, key=standing)[:top]
     if json:
         print_json([{key: value for key, value in vars(c).items() if key != "origin"} for c in candidates])
-    elif not output:
-        columns = ["id", "population", "generation", "status", "epochs", "loss", "seconds", "config"]
-        print_table(columns, ([getattr(candidate, key) for key in columns] for candidate in candidates))
+    if output:
+        columns = _csv_columns(Listing(candidates, run.spec()))
+        write_csv(output, list(columns), zip(*columns.values(), strict=True))
+    elif not json:
+        columns = Listing(candidates, run.spec()).table()
+        print_table(list(columns), zip(*columns.values(), strict=True), whole=False)
+
+
+def _csv_columns(listing: Listing) -> dict[str, list[Any]]:
+    """The journal's fields, the metrics, and the config."""
+    names = [field.name for field in fields(Candidate) if field.name not in ("config", "origin")]
+    own = {name: [getattr(each, name) for each in listing.candidates] for name in names}
+    # A minimised metric that is called `loss` is already there.
+    metrics = {name: values for name, values in listing.metrics.items() if own.get(name) != values}
+    return own | distinct(metrics, own, "metrics") | distinct(listing.config, listing.config, "config")
