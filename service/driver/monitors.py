@@ -3,7 +3,9 @@
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
+from ..listing import Metric, flattened
 from ..records import Candidate
 from ..store.status import Counts, Status
 from ..store.writer import RunWriter
@@ -16,6 +18,7 @@ METRICS = {
     "candidates_running": "Candidates in training",
     "candidates_per_second": "Throughput since the attempt's first candidate",
     "best_loss": "Lowest loss so far",
+    "best_score": "The same in the run's own metric and sign",
     "generation": "Newest generation",
     "exchanges": "Elite exchanges so far",
     "slots": "Workers ready to train",
@@ -27,10 +30,11 @@ _UPLOAD_SECONDS = 10.0
 
 
 class Metrics:
-    def __init__(self, run: str, kind: str) -> None:
+    def __init__(self, run: str, spec: dict[str, Any]) -> None:
         from ray.util.metrics import Gauge
 
-        tags = {"run": run, "kind": kind}
+        self._metric = Metric.of(spec)
+        tags = {"run": run, "kind": spec["kind"]}
         self._gauges = {
             name: Gauge(f"evotune_{name}", description, tag_keys=tuple(tags)).set_default_tags(tags)
             for name, description in METRICS.items()
@@ -38,6 +42,7 @@ class Metrics:
 
     def publish(self, status: Status, rate: float) -> None:
         values = status.to_json() | {
+            "best_score": self._metric(status.counts.best_loss),
             "candidates_planned": status.limits.planned,
             "candidates_failed": status.counts.failures,
             "candidates_running": status.activity.running,
@@ -65,7 +70,7 @@ class TensorBoard:
             f"loss/{candidate.population or 'all'}": candidate.loss,
             "loss/best": self._counts.best_loss,
         }
-        values |= {f"config/{key}": value for key, value in candidate.config.items()}
+        values |= flattened(candidate.config, "config/")
         for tag, value in values.items():
             if isinstance(value, int | float):
                 self._writer.add_scalar(tag, value, self._counts.candidates)
