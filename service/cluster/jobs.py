@@ -52,9 +52,9 @@ class Jobs:
     @cached_property
     def session(self) -> str:
         """Names this life of the cluster's head. Refuses a cluster that cannot serve this client."""
-        response = self._ask_version(self._token)
+        response = self._get("/api/version", self._token)
         # With authentication off, a head refuses any request that carries a token.
-        if response.status_code == 401 and self._token and (without := self._ask_version(None)).ok:
+        if response.status_code == 401 and self._token and (without := self._get("/api/version", None)).ok:
             response, self._token = without, None
         if response.status_code in (401, 403):
             raise InputError(
@@ -111,6 +111,13 @@ class Jobs:
             self._call("stop_job", job)
             raise
 
+    def read(self, path: str) -> Any:
+        """A document of the dashboard's REST API."""
+        self.session  # noqa: B018  Settles whether to send the token.
+        if not (response := self._get(path, self._token)).ok:
+            raise ClusterError(f"The cluster at {self._shown} answered {response.status_code}.")
+        return response.json()
+
     def has_ended(self, job: str) -> bool:
         """A restarted head has forgotten its jobs."""
         status = self._call("get_job_status", job)
@@ -143,11 +150,11 @@ class Jobs:
         self._call("stop_job", job)
         raise ClusterError(f"The cluster at {self._shown} did not start the job. Check it in its dashboard.")
 
-    def _ask_version(self, token: str | None) -> requests.Response:
+    def _get(self, path: str, token: str | None) -> requests.Response:
         """Not through Ray's client, which has no timeout and takes longer to import than a query may take."""
         try:
             with environment(self._environment):
-                return requests.get(f"{self.address}/api/version", headers=_headers(token), timeout=(5, 10))
+                return requests.get(f"{self.address}{path}", headers=_headers(token), timeout=(5, 10))
         except requests.RequestException as error:
             raise self._silent(error) from error
 
