@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from .run import Run
 from .settings import Settings
 from .specs.base import RunSpec
 from .specs.evolution import WARM_START_FILE
+from .specs.trackers import pack_trackers
 from .store.files import encode
 from .store.runs import Order, RunStore
 
@@ -44,9 +46,13 @@ class Client:
         on_disk = storage and "://" not in storage and not storage.startswith("~")
         self.storage = str(Path(storage).absolute()) if storage and on_disk else storage
 
-    def submit(self, spec: RunSpec, *, began: float | None = None) -> Run:
-        """Check the input, start the run and return. Its budget counts from `began`, or from now."""
+    def submit(self, spec: RunSpec, *, callbacks: Sequence[Any] = (), began: float | None = None) -> Run:
+        """Check the input, start the run and return. Its budget counts from `began`, or from now.
+
+        `callbacks` are Tune callbacks. Copies of them run in the driver, and are not stored.
+        """
         began = began or time.time()
+        trackers = pack_trackers(spec.mlflow, callbacks, local=not self.address)
         name = spec.name or f"{spec.kind}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
         spec = spec.model_copy(update={"name": name})
         # Before a long read of the data. A store behind jobs is asked once, when the run starts.
@@ -59,9 +65,8 @@ class Client:
                 spec = spec.following(Run(self, earlier).spec())
         inputs |= KINDS[spec.kind].experiment().prepare(spec)
         document = spec.model_dump(mode="json")
-        return self._start(
-            Order(name, document, inputs, spec.budget_seconds, spec.max_candidates, began), document
-        )
+        order = Order(name, document, inputs, spec.budget_seconds, spec.max_candidates, began, {}, trackers)
+        return self._start(order, document)
 
     def resume(
         self,
@@ -69,6 +74,7 @@ class Client:
         budget: str | float | None = None,
         trials: int | None = None,
         *,
+        callbacks: Sequence[Any] = (),
         began: float | None = None,
         **resources: Any,
     ) -> Run:
@@ -89,7 +95,9 @@ class Client:
             ) from None
         overrides = given.model_dump(include=_RESOURCES, exclude_unset=True)
         order = Order(name, None, {}, given.budget_seconds, trials, began or time.time(), overrides)
-        return self._start(order, self.store.describe(name)["spec"])
+        spec = self.store.describe(name)["spec"]
+        order.trackers = pack_trackers(spec.get("mlflow"), callbacks, local=not self.address)
+        return self._start(order, spec)
 
     def get(self, name: str) -> Run:
         self.store.describe(name)

@@ -110,6 +110,7 @@ def _drive(store: "RunStore", request: "dict[str, Any]") -> bool:
     lease.renew(driver=replace(lease.status.driver, job=job, token_file=request["token_file"]))
     store.files.write(marker(request["session"]), b"")
     attempt = Attempt(store, lease, seconds_since(order.began, request["elapsed"]), shared=True)
+    attempt.trackers = order.trackers
     del inputs, order
     print(_ACCEPTED, flush=True)
 

@@ -52,5 +52,5 @@ def start_embedded(store: RunStore, order: Order) -> None:
     lease = store.begin(order)
     driver = spawn("evotune.service.driver", "driver.log")
     lease.renew(driver=Driver(pid=driver.pid, token_file=str(Settings().token_file())))
-    run = {"storage": store.location, "name": order.name, "claim": lease.claim}
+    run = {"storage": store.location, "name": order.name, "claim": lease.claim, "trackers": order.trackers}
     instruct(driver, {**run, "began": order.began, "elapsed": time.time() - order.began})

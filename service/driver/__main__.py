@@ -15,6 +15,7 @@ def main() -> None:
     store = RunStore(order["storage"])
     lease = Lease.adopt(store.files, order["name"], order["claim"])
     attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]), shared=False)
+    attempt.trackers = order["trackers"]
     went_well = attempt.carry_out(embedded_ray(log_to_driver=False))
     # Leave at once: everything is stored, and after an interrupt a thread may still be loading.
     os._exit(0 if went_well else 1)

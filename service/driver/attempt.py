@@ -36,6 +36,9 @@ class Attempt:
     def __init__(self, store: RunStore, lease: Lease, elapsed: float, shared: bool) -> None:
         self._lease, self._name, self._shared = lease, lease.run, shared
         self._spec = store.spec_for(Order(lease.run))
+        self._run = store.describe(lease.run)
+        # The order's, which the store does not hold.
+        self.trackers: dict[str, Any] = {}
         self._store = RunWriter(lease)
         self._budget = Budget(lease.status.limits, lease.status.spent + elapsed)
         # A bucket charges for every request.
@@ -84,7 +87,7 @@ class Attempt:
         # The cores are the workers'.
         threadpool_limits(1)
         spec = tuner.spec
-        self._metrics = Metrics(self._name, spec.kind)
+        self._metrics = Metrics(self._name, self._spec)
         on_tensorflow = tuner.workload.uses_tensorflow
         demand = choose_demand(spec.cpus_per_trial, spec.gpus_per_trial, on_tensorflow, possible_nodes())
         try:
@@ -103,6 +106,8 @@ class Attempt:
         return self._tuner
 
     def _fit(self, tuner: "RunTuner", demand: Demand) -> None:
+        from .trackers import tracking
+
         counts, planned, first = tuner.progress.counts, self._budget.limits.planned, self._share is None
         # Closing steps can use every slot.
         wanted = None if planned is None or planned <= counts.candidates else planned - counts.candidates
@@ -115,7 +120,8 @@ class Attempt:
                 board = TensorBoard(self._store, counts, self._lease.status.attempt)
                 tuner.progress.listeners.append(board.record)
                 stack.callback(board.close)
-            tuner.fit(self._share)
+            callbacks = stack.enter_context(tracking(self.trackers, tuner, self._run, self._store))
+            tuner.fit(self._share, callbacks)
 
     def _announce(self, candidates: int, pace: str) -> None:
         status, target = self._lease.status, self._spec.get("target")
@@ -124,6 +130,9 @@ class Attempt:
         self._store.log(f"{resuming if status.attempt > 1 else f'Starting {subject}'}: {pace}.")
         if status.driver.dashboard:
             self._store.log(status.driver.login())
+        if not self._shared:
+            # Ray keeps a log only for a submitted job.
+            self._store.log("That dashboard shows this run's workers only. `evotune ui` shows its scores.")
 
     def _interrupt(self, *_: object) -> None:
         # Any moment will do: the store is ordered so that even a kill loses nothing.
@@ -194,4 +203,6 @@ class Attempt:
             return "starting", None
         if self._budget.paused:
             return "waiting", f"no node has {self._share.demand} free"
-        return "stopping" if self._budget.stopping else "running", None
+        cohorts = list(self._tuner.cohorts.open.values())
+        closing = cohorts and not any(cohort.candidates for cohort in cohorts)
+        return "stopping" if self._budget.stopping else "running", "final training" if closing else None

@@ -4,7 +4,9 @@ import math
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer
+
+from .trackers import checked_uri, shown_uri
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?)\s*([smhd])"
@@ -48,6 +50,10 @@ def _checked_share(gpus: float) -> float:
     return gpus
 
 
+# JSON is what the store keeps, so it has no credentials.
+_Uri = Annotated[str, AfterValidator(checked_uri), PlainSerializer(shown_uri, when_used="json")]
+
+
 class RunSpec(BaseModel):
     """The options of every run. The docstrings of a spec's fields are its command's help."""
 
@@ -81,6 +87,9 @@ class RunSpec(BaseModel):
 
     tensorboard: bool = False
     """Also write TensorBoard events into the run's folder."""
+
+    mlflow: _Uri | None = Field(default=None, repr=False)
+    """Also log each candidate to MLflow at this tracking URI, such as sqlite:///mlflow.db."""
 
     @property
     def max_candidates(self) -> int | None:

@@ -1,5 +1,6 @@
 """The store of runs, as clients see it."""
 
+import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,8 @@ class Order:
     began: float = field(default_factory=time.time)
     # Options of the spec that a resume replaces.
     overrides: dict[str, Any] = field(default_factory=dict)
+    # From `pack_trackers`. For the driver alone, and never stored.
+    trackers: dict[str, Any] = field(default_factory=dict)
 
 
 class RunStore:
@@ -109,6 +112,19 @@ class RunStore:
         """The status, and a log that is at least as recent, each line with its attempt."""
         status, lines = self.status(name), read_lines(self.files, f"{name}/log")
         return status, [(attempt_of(file), line.decode(errors="replace")) for file, line in lines]
+
+    def snapshot(self, name: str) -> dict[str, Any]:
+        """All that a page shows of a run, in one query."""
+        # In the reverse of the order of writing, so that whatever the result names is there.
+        (status, log), result = self.watch(name), self.result(name)
+        return {
+            "status": status,
+            "spec": self.describe(name)["spec"],
+            "result": result,
+            "journal": self.journal(name),
+            "delivered": json.loads(self.read(name, "report.json") or "{}"),
+            "log": [line for _, line in log],
+        }
 
     def read(self, name: str, file: str) -> bytes | None:
         """A file of the result, or an input file."""
