@@ -20,6 +20,7 @@ _COMMANDS = {
         "list": ("queries:list_runs", "List the runs in a store."),
         "status": ("queries:status", "Show how a run stands."),
         "logs": ("queries:logs", "Show a run's log."),
+        "ui": ("ui:ui", "Watch and compare runs in a browser."),
         "stop": ("control:stop", "End a run early, and keep its result."),
         "resume": ("control:resume", "Go on with a run, or extend a finished one."),
         "delete": ("control:delete", "Remove a run."),

@@ -5,11 +5,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from markupsafe import Markup
 
-MOST_ROWS = 100
+from ..listing import fitted
+
+MAX_ROWS = 100
+# The report's width in characters of a table, with a wide font. A cell's padding takes two more.
+_ROOM, _PADDING = 112, 2
+# Text that is longer than this wraps.
+_SHORT_TEXT = 20
 _LONGEST_TEXT = 600
 
 
@@ -24,6 +30,14 @@ class Text:
 class Points:
     kind: ClassVar = "points"
     lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    """A log, with its lines and spaces kept."""
+
+    kind: ClassVar = "code"
+    text: str
 
 
 @dataclass(frozen=True)
@@ -46,13 +60,46 @@ class Table:
     # Whether it shares its line with a chart, and whether it starts closed.
     half: bool = False
     folded: bool = False
+    # Whether columns that the page has no room for follow below, where they would otherwise scroll.
+    split: bool = True
 
-    def spelled_columns(self) -> list[tuple[bool, list[str]]]:
-        """For each column of the rows that are shown: whether it holds figures, and its cells."""
-        return [
-            (all(isinstance(value, int | float | Figures | None) for value in column), _aligned(column))
-            for column in zip(*self.rows[:MOST_ROWS], strict=True)
+    def parts(self) -> list[list["Column"]]:
+        columns = [
+            Column(
+                spelled(name), all(isinstance(v, int | float | Figures | None) for v in own), _aligned(own)
+            )
+            for name, own in zip(self.columns, zip(*self.rows[:MAX_ROWS], strict=True), strict=True)
         ]
+        room = _ROOM if self.split else math.inf
+        return [[columns[place] for place in part] for part in fitted([c.width for c in columns], room)]
+
+
+class Column(NamedTuple):
+    name: str
+    figures: bool
+    cells: list[str]
+
+    def style(self, row: int) -> str:
+        return "number" if self.figures else "long" if len(self.cells[row]) > _SHORT_TEXT else "text"
+
+    @property
+    def width(self) -> int:
+        """The least, in characters. A heading wraps between words, and figures do not wrap."""
+        longest = max(map(len, self.cells))
+        cells = longest if self.figures else min(longest, _SHORT_TEXT)
+        return max(cells, *map(len, self.name.split(" "))) + _PADDING
+
+
+class Link(str):
+    """Text that leads to another page of the UI. With `choice`, a form field's name, it gets a checkbox."""
+
+    href: str
+    choice: str | None
+
+    def __new__(cls, text: str, href: str, choice: str | None = None) -> Self:
+        link = super().__new__(cls, text)
+        link.href, link.choice = href, choice
+        return link
 
 
 class Figures(str):
@@ -81,7 +128,7 @@ class Chart:
     drawings: Sequence[Markup]
 
 
-Block = Text | Points | Tiles | Table | Chart
+Block = Text | Code | Points | Tiles | Table | Chart
 
 
 @dataclass(frozen=True)

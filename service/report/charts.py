@@ -25,7 +25,7 @@ BLUE, RED, GREEN, PINK, ORANGE, SKY = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 INK, GREY = "#1f2933", "#8a94a0"
 COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, SKY, INK, GREY)
 
-MOST_BARS = 15
+MAX_BARS = 15
 STEPS = [1, 2, 5, 10]
 _LONGEST_LABEL = 22
 _INCHES = {"quarter": [2.4], "half": [4.7], "full": [10.0, 4.4]}
@@ -86,7 +86,7 @@ def bar_chart(
     ticks: Formatter | None = None,
 ) -> Chart:
     """Horizontal bars for the first few values, from the top down."""
-    count = min(len(names), MOST_BARS)
+    count = min(len(names), MAX_BARS)
 
     def draw(axes: Axes) -> None:
         whiskers = {"ecolor": INK, "elinewidth": 1}

@@ -1,47 +1,59 @@
 """Puts a run's sections together as one page."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from ..experiments.kinds import KINDS
-from ..store.status import Status
-from .blocks import MOST_ROWS, Block, Section, Table, Text, counted, last_name, spelled
+from .blocks import MAX_ROWS, Block, Link, Section, Table, Text, counted, last_name, spelled
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ..run import Run
 
-_MOST_ERRORS = 5
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_TEMPLATE = Path(__file__).with_name("page.html")
+_MAX_ERRORS = 5
 # Options that name a file.
 _PLACES = ("data", "function", "builder", "dataset", "include")
 
 
 def render_report(run: "Run") -> str:
     """One HTML page that loads nothing, of the run as it stands."""
-    snapshot = Snapshot.of(run)
-    report = KINDS[snapshot.spec["kind"]].report()
-    makers = (*report.SECTIONS, _run_details)
-    return _template().render(
-        run=snapshot.status,
-        subject=report.subject(snapshot),
-        notice=_notice(snapshot),
-        sections=[section for make in makers if (section := make(snapshot)).blocks],
-        written=_moment(datetime.now(UTC)),
-    )
+    snapshot = Snapshot.read(run._client.store, run.name)
+    written = _moment(datetime.now(UTC))
+    return render(_TEMPLATE, run.name, sections(snapshot), **heading(snapshot), written=written)
+
+
+def sections(run: Snapshot) -> list[Section]:
+    return [make(run) for make in (*KINDS[run.spec["kind"]].report().SECTIONS, _run_details)]
+
+
+def heading(run: Snapshot) -> dict[str, Any]:
+    """What the template puts under a run's name."""
+    subject = KINDS[run.spec["kind"]].report().subject(run)
+    return {"subject": subject, "notice": _notice(run), "state": run.state.status}
+
+
+def render(template: Path, title: str, sections: Sequence[Section], **parts: Any) -> str:
+    """`template` is the report's, or one that extends it."""
+    usual = {"subject": None, "notice": None, "state": "", "policy": POLICY, "contents": True}
+    filled = [section for section in sections if section.blocks]
+    return _template(template).render(usual | parts, title=title, sections=filled)
 
 
 def _notice(run: Snapshot) -> str | None:
     """What a reader must know first, unless the run simply finished."""
-    state = Status.from_json(run.status)
+    state = run.state
     reason = f": {state.message.rstrip('.')}" if state.message else ""
     so_far = state.progress() if state.counts.candidates else "no candidate has been trained"
     if state.active:
-        return f"This run is still {state.status}{reason}. So far: {so_far}. Write the report again for more."
+        return f"This run is still {state.status}{reason}. So far: {so_far}."
     resume = f"The command evotune resume {run.status['name']} goes on from there."
     return {
         "failed": f"This run failed{reason}.",
@@ -59,7 +71,7 @@ def _run_details(run: Snapshot) -> Section:
         f"{counted(ends.total(), 'candidate')}{f': {tally}' if tally else ''}."
     )
     errors = Counter(candidate.error for candidate in run.candidates if candidate.error)
-    rarer = f"The commonest of {len(errors):,} messages." if len(errors) > _MOST_ERRORS else ""
+    rarer = f"The commonest of {len(errors):,} messages." if len(errors) > _MAX_ERRORS else ""
     options = [
         [name, last_name(value) if name in _PLACES else value]
         for name, value in run.spec.items()
@@ -67,7 +79,7 @@ def _run_details(run: Snapshot) -> Section:
     ]
     blocks: list[Block] = [
         Text(story),
-        Table("Why candidates failed", ["message", "candidates"], errors.most_common(_MOST_ERRORS), rarer),
+        Table("Why candidates failed", ["message", "candidates"], errors.most_common(_MAX_ERRORS), rarer),
         Table("Options", ["option", "value"], options, folded=True),
     ]
     return Section("Run", blocks)
@@ -78,13 +90,14 @@ def _moment(time: datetime) -> str:
 
 
 @cache
-def _template() -> Template:
+def _template(file: Path) -> Template:
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+        loader=FileSystemLoader([file.parent, _TEMPLATE.parent]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters["spelled"] = spelled
-    return environment.get_template("page.html", globals={"most_rows": MOST_ROWS})
+    environment.tests["link"] = lambda value: isinstance(value, Link)
+    return environment.get_template(file.name, globals={"max_rows": MAX_ROWS})

@@ -1,16 +1,19 @@
 """All that a report reads of a run, read once."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from ..listing import Listing
 from ..records import Candidate
+from ..store.journal import to_history
+from ..store.status import Status
 from .blocks import with_unit
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..cluster.remote import JobStore
+    from ..store.runs import RunStore
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,20 @@ class Snapshot:
     history: Sequence[Candidate | dict[str, Any]]
     # The figures that were stored with the result.
     delivered: dict[str, Any]
+    log: Sequence[str]
 
     @classmethod
-    def of(cls, run: "Run") -> Self:
-        # In the reverse of the order of writing, so that whatever the result names is there.
-        status, result = run.status(), run.best()
-        return cls(status, run.spec(), result, run.history(), json.loads(run.read("report.json") or "{}"))
+    def read(cls, store: "RunStore | JobStore", name: str) -> Self:
+        found = store.snapshot(name)
+        return cls(history=to_history(**found.pop("journal")), **found)
+
+    @cached_property
+    def state(self) -> Status:
+        return Status.from_json(self.status)
+
+    @cached_property
+    def listing(self) -> Listing:
+        return Listing(self.candidates, self.spec)
 
     @property
     def target(self) -> str:
