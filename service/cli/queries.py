@@ -52,10 +52,13 @@ def logs(
     /,
     *,
     follow: Annotated[bool, Parameter(alias="-f", help="Go on until the run ends.")] = False,
+    candidate: Annotated[
+        str | None, Parameter(help="Show what this candidate printed, with any traceback.", metavar="ID")
+    ] = None,
     json: Json = False,
     place: Place = HERE,
 ) -> None:
-    lines = place.run(name).logs(follow)
+    lines = place.run(name).logs(follow, candidate)
     if json:
         print_json(list(lines))
         return

@@ -196,7 +196,7 @@ class Mlflow:
         from mlflow import MlflowClient
         from ray.air.integrations.mlflow import MLflowLoggerCallback
 
-        for name in ("mlflow", "alembic"):
+        for name in ("mlflow", "alembic", "urllib3"):
             logging.getLogger(name).setLevel(logging.ERROR)
         # With the time, since a name can be deleted and used again.
         tag = f"{self._run['name']} {self._run['created']}"

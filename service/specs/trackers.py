@@ -27,6 +27,9 @@ def checked_uri(uri: str) -> str:
         return f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).expanduser().absolute()}"
     if "://" not in uri and uri != "databricks":
         raise ValueError("give MLflow's tracking URI, such as http://host:5000 or sqlite:///mlflow.db")
+    if "@" in uri.partition("?")[2]:
+        # There would be no telling where a password ends.
+        raise ValueError("write a ? in the URI's password as %3F, and an @ in its query as %40")
     return uri
 
 

@@ -118,13 +118,9 @@ class Pages:
         blocks: list[Block] = [Table("", ["run", "status", "candidates", "best", "seconds"], rows)]
         for (_, target), alike in groups.items():
             blocks += best_so_far(alike, f" of {target}" if target else "", legend=True)
-        specs = _differences("option", links, [run.spec | {"name": None} for run in runs])
-        configs = _differences("hyperparameter", links, [run.result["config"] or {} for run in runs])
-        sections = [
-            Section("", blocks),
-            Section("What differs in their specs", [specs]),
-            Section("What differs in their best configs", [configs]),
-        ]
+        specs = _differences("Specs", links, [run.spec | {"name": None} for run in runs])
+        configs = _differences("Best configs", links, [run.result["config"] or {} for run in runs])
+        sections = [Section("", blocks), Section("What differs", [specs, configs])]
         return _page("Comparison", sections, live=any(run.state.active for run in runs))
 
     def _candidate(self, run: Snapshot, id: str) -> str:
@@ -186,14 +182,14 @@ def _table(run: Snapshot, title: str, rows: Sequence[int], heading: Callable[[st
     return Table(title, list(map(heading, columns)), cells, split=False)
 
 
-def _differences(noun: str, links: Sequence[Link], documents: Sequence[Mapping[str, Any]]) -> Block:
+def _differences(title: str, links: Sequence[Link], documents: Sequence[Mapping[str, Any]]) -> Block:
     flat = [flattened(document) for document in documents]
     rows = [
         [name, *(without_credentials(value) if isinstance(value, str) else value for value in values)]
         for name in dict.fromkeys(name for each in flat for name in each)
         if len(set(map(repr, values := [each.get(name) for each in flat]))) > 1
     ]
-    return Table("", [noun, *links], rows) if rows else Text("Nothing.")
+    return Table(title, ["name", *links], rows) if rows else Text(f"{title}: nothing.")
 
 
 def _paged(rows: Sequence[T], query: Query) -> tuple[Sequence[T], list[Link]]:

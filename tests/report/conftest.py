@@ -27,7 +27,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
-        if tag not in ("meta", "link"):
+        if tag not in ("meta", "link", "input"):
             self._open.append(tag)
         if tag == "tr":
             self.tables.setdefault(self._title, []).append([])
@@ -47,7 +47,7 @@ class Page(HTMLParser):
             self.sections.append(data)
         if tag in ("h3", "summary"):
             self._title = data
-        if tag in ("td", "th"):
+        if {"td", "th"} & set(self._open) and data.strip():
             self.tables[self._title][-1].append(data)
 
     def column(self, table, name):
