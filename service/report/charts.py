@@ -124,7 +124,7 @@ def time_axis(axes: Axes, times: np.ndarray) -> None:
     if times.dtype.kind != "M":
         whole_axis(axes, "row")
         return
-    locator = AutoDateLocator(minticks=3, maxticks=10 if axes.figure.bbox.width > 600 else 6)
+    locator = AutoDateLocator(minticks=3, maxticks=10 if axes.figure.bbox.width > 600 else 7)
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 

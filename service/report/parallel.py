@@ -31,7 +31,7 @@ def parallel_coordinates(listing: Listing, rows: Sequence[int]) -> list[Chart]:
         return []
     # By rank, so that one bad score does not squeeze the others together.
     heights = np.linspace(1, 0, len(drawn))
-    ticks = {heights[place]: spelled(scores[drawn[place]]) for place in spread_over(len(drawn), 5)}
+    ticks = {heights.item(place): spelled(scores[drawn[place]]) for place in spread_over(len(drawn), 5)}
     good = max(2, round(_GOOD_SHARE * len(drawn)))
 
     def draw(axes: Axes) -> None:

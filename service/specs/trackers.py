@@ -64,12 +64,13 @@ def _pickled(callbacks: Sequence[Any]) -> str:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return base64.b64encode(cloudpickle.dumps(list(callbacks))).decode()
+            pickled = cloudpickle.dumps(list(callbacks))  # pyright: ignore[reportPrivateImportUsage]
         except Exception as error:
             raise InputError(
                 f"A callback cannot be sent to the run's driver: {error}. Open files and connections in its "
                 "setup method."
             ) from None
+    return base64.b64encode(pickled).decode()
 
 
 def _is_users(module: Any) -> bool:
