@@ -1,7 +1,8 @@
 # A Ray cluster on one host. From the repository's root:
 #   export RAY_AUTH_TOKEN=$(openssl rand -hex 32)
 #   docker compose -f deploy/compose.yaml up --build --wait
-# With --profile gpu, a further worker holds the host's GPUs.
+# With COMPOSE_PROFILES=gpu, a further worker holds the host's GPUs. This ends all, whatever the profile:
+#   docker compose --project-name evotune down
 name: evotune
 
 x-node: &node
@@ -51,6 +52,8 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    # A `down` without the profile passes it by. It then loses its head, exits, and must not come back for ever.
+    restart: on-failure:2
     build:
       context: ..
       dockerfile: deploy/Dockerfile

@@ -86,3 +86,8 @@ def test_workers_and_prometheus_find_the_head(services, load, ray_start):
     assert job["static_configs"] == [{"targets": [f"head:{head['metrics_export_port']}"]}]
     [secret] = services["prometheus"]["secrets"]
     assert job["authorization"] == {"credentials_file": f"/run/secrets/{secret}"}
+
+
+def test_a_worker_that_down_passes_by_does_not_restart_for_ever(services):
+    optional = [service["restart"] for service in services.values() if "profiles" in service]
+    assert optional == ["on-failure:2"]
