@@ -53,6 +53,14 @@ def test_the_trials_on_a_gpu_leave_room_for_their_cuda_contexts(trials):
     assert total / 2 < trials * (pool_bytes(total, 1 / trials) + 500 * 2**20) < total
 
 
+def test_a_trial_takes_gpu_memory_only_as_it_needs_it():
+    script = (
+        "import os, evotune.trainables.engine.devices as d; d.configure(1, 0.5, False);"
+        "assert os.environ['TF_FORCE_GPU_ALLOW_GROWTH'] == 'true'"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_gpu_that_tensorflow_cannot_use_is_an_error_with_a_remedy():
     worker = subprocess.run(
         [

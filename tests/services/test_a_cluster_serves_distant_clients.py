@@ -1,11 +1,17 @@
 """A head without cores and a second node with a logical GPU, reached over HTTP with a token."""
 
 import os
+import select
+import socket
+import socketserver
 import subprocess
 import sys
+import threading
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -140,7 +146,7 @@ def test_a_forecaster_trains_on_gpu_shares_and_comes_back_over_http(cluster, dis
     assert run.model().predict(tmp_path / "weather.csv").forecast.notna().tolist() == [True, True]
 
 
-def test_data_over_rays_upload_limit_travels_with_the_job(distant, tmp_path):
+def test_data_over_rays_upload_limit_travels_with_the_job_over_a_slow_link(distant, tmp_path):
     size = 130 * 2**20
     (tmp_path / "large.bin").write_bytes(os.urandom(size))
     (tmp_path / ".gitignore").write_text("*.bin")
@@ -148,10 +154,31 @@ def test_data_over_rays_upload_limit_travels_with_the_job(distant, tmp_path):
     spec = TuneSpec(
         function=f"{tmp_path}/weigh.py:weigh", space={"x": [1, 2]}, include=["large.bin"], trials=1
     )
-    run = distant.submit(spec)
+    with slow_link(distant.address, seconds=5.5) as address:
+        run = distant.get(Client(address).submit(spec).name)
     (tmp_path / "large.bin").unlink()
     assert run.wait().best().loss == size
     run.delete()
+
+
+@contextmanager
+def slow_link(address, seconds):
+    """A relay to the dashboard that stops reading for that long in the middle of a large upload."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", urlsplit(address).port)) as head, suppress(OSError):
+                sent, ends = 0, {self.request: head, head: self.request}
+                while chunk := (source := select.select(list(ends), [], [])[0][0]).recv(65536):
+                    ends[source].sendall(chunk)
+                    if sent < 4 * 2**20 <= (sent := sent + len(chunk)):
+                        time.sleep(seconds)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}"
+        server.shutdown()
 
 
 def test_a_newcomer_says_what_it_waits_for_and_then_gets_its_share(cluster, client, new_probe, eventually):

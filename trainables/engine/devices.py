@@ -44,6 +44,8 @@ def configure(cpus: int, gpu_share: float, tensorflow: bool) -> int | None:
     if not real_gpu:
         hide_gpus()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Otherwise TensorFlow takes all that it may at once. The limit below still holds.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
         os.environ[pool] = str(cpus)
     threadpool_limits(cpus)
