@@ -110,7 +110,9 @@ def _started(cpus: int | None, gpus: int | None, dashboard: bool, port: int) -> 
         start_new_session=True,
     )
     try:
-        yield Head(_gcs_address(head, folder), f"http://127.0.0.1:{port}" if dashboard else "", folder / "ray")
+        yield Head(
+            _gcs_address(head, folder), f"http://127.0.0.1:{port}" if dashboard else "", folder / "ray"
+        )
     finally:
         # Workers have process groups of their own. psutil notices an id that has been reused.
         with suppress(psutil.NoSuchProcess):
