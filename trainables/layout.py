@@ -126,7 +126,7 @@ class Parsing(BaseModel):
     date_order: DateOrder | None = None
     # Minutes east of UTC of the grid's clock, if the times state an offset.
     utc_offset: int | None = None
-    # The data's own zone: a name such as Europe/Berlin, or its last offset, such as +01:00.
+    # The data's own zone: a name such as Europe/Berlin, or its last offset, such as UTC+01:00.
     zone: str | None = None
     # The grid follows the zone's clock across daylight saving, as readings at local midnight do.
     wall_clock: bool = False

@@ -148,7 +148,7 @@ def parse_date(before: str, after: str = "") -> Date:
         half, before, after = found[1], _HALF.sub("", before).strip(), _HALF.sub("", after).strip()
     # The end of an interval such as 01.01.2024 00:00 - 01.01.2024 00:15.
     after = re.sub(r"^- .*", "", after)
-    if zone := _ZONE.search(after):
+    if (zone := _ZONE.search(after)) and int(zone[2] or 0) + int(zone[3] or 0) / 60 < 24:
         offset = (60 * int(zone[2] or 0) + int(zone[3] or 0)) * (-1 if zone[1] == "-" else 1)
         after = _ZONE.sub(" ", after)
     text = f"{before} {_ZONE_NAME.sub(' ', after)}".strip()

@@ -13,21 +13,19 @@ MAX_GRID_ROWS = 25_000_000
 # A grid may always have `SMALL_GRID` rows; past that, only so many for each reading.
 SMALL_GRID = 100_000
 MAX_GRID_ROWS_PER_READING = 50
-_ADVICE = "Keep only the columns and the period that you need."
+_TIP = "Keep only the columns and the period that you need."
 
 
 def check_bytes(size: int) -> None:
     if size > MAX_BYTES:
-        raise InputError(
-            f"The data is larger than the limit of {MAX_BYTES:,} bytes after decompression. {_ADVICE}"
-        )
+        raise InputError(f"Data is larger than the limit of {MAX_BYTES:,} bytes after decompression. {_TIP}")
 
 
 def check_shape(rows: int, columns: int) -> None:
     limits = {"rows": MAX_ROWS, "columns": MAX_COLUMNS, "cells": MAX_CELLS}
     for (what, limit), count in zip(limits.items(), (rows, columns, rows * columns), strict=True):
         if count > limit:
-            raise InputError(f"The data has {count:,} {what}, and the limit is {limit:,}. {_ADVICE}")
+            raise InputError(f"The data has {count:,} {what}, and the limit is {limit:,}. {_TIP}")
 
 
 def too_many(unreadable: int | float, total: int) -> bool:

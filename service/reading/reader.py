@@ -1,6 +1,7 @@
 """From a file or a DataFrame to a series on a regular grid."""
 
 import re
+from datetime import timedelta, timezone
 from typing import Any
 
 import numpy as np
@@ -76,10 +77,6 @@ def _with_full_names(options: ReadOptions, table: Table) -> ReadOptions:
     return options.model_copy(update=names)
 
 
-def _offset_name(minutes: int) -> str:
-    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-
-
 class Reading:
     """One table on its way to a series. `inspect` shows the steps in between."""
 
@@ -145,10 +142,10 @@ class Reading:
         shifts = np.nan_to_num(common - offsets).astype(np.int64) * MINUTE
         # Daily readings at local midnight follow the wall clock.
         daily = bool(np.ptp(self.written % DAY) == 0 and np.abs(shifts).max() <= 60 * MINUTE)
-        self.choices.update(utc_offset=common, zone=self.times.zone or _offset_name(latest), wall_clock=daily)
-        if daily:
-            return self.written
-        self._note(np.count_nonzero(shifts), f"Moved {{}} with another offset to UTC{_offset_name(common)}.")
+        zone = self.times.zone or str(timezone(timedelta(minutes=latest)))
+        self.choices.update(utc_offset=common, zone=zone, wall_clock=daily)
+        shifts *= not daily
+        self._note(np.count_nonzero(shifts), f"Moved {{}} with another UTC offset to {common / 60:+g} hours.")
         return self.written + shifts
 
     def measured(self) -> list[str]:

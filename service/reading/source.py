@@ -7,6 +7,7 @@ import lzma
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from .workbook import as_text, read_workbook
 
 Source = str | Path | pd.DataFrame
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ZIP, _OLD_WORKBOOK, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 # Western, Japanese and Chinese Windows. A row of names is too little text to choose among more.
@@ -44,18 +46,20 @@ def read_table(source: Source, parsing: Parsing, target: str | None, encoding: s
             return _read_parquet(data)
         # Loggers that lose power leave runs of zero bytes.
         data = _as_utf8(data, encoding, parsing.encoding).replace(b"\0", b"")
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"There is no file {shown!r}. Check the path.") from None
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot decode {shown!r}: {error}. Pass --encoding with its encoding.") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+    except (OSError, ValueError, ImportError, pa.ArrowException, *_DAMAGED) as error:
         cause = error if shown == str(source) else type(error).__name__
         raise InputError(
             f"Cannot read {shown!r}: {cause}. Is it a complete file that you may read?"
         ) from None
     if not data:
         raise InputError(f"{shown!r} is empty. Export the data again.")
-    if usgs.is_rdb(data) and not parsing.legacy:
+    if usgs.NAMES.search(data, endpos=2**21) and not parsing.legacy:
         return usgs.read_sites(data)
     return read_delimited(data, parsing.legacy)
 
@@ -138,8 +142,9 @@ def _as_cells(values: Any) -> Cells:
         values = pd.PeriodIndex(values).to_timestamp()
     if values.dtype.kind == "O" and not isinstance(values.dtype, pd.StringDtype):
         values = pd.Series(values, dtype=object).infer_objects()
-    if values.dtype.kind in "iufbM" or isinstance(values.dtype, pd.StringDtype):
-        plain = isinstance(values.dtype, np.dtype)
-        cells = pa.array(values.to_numpy() if plain else values, from_pandas=True)
-        return cells.cast(pa.float64()) if values.dtype.kind == "b" else cells
+    with suppress(pa.ArrowException, TypeError):
+        if values.dtype.kind in "iufbM" or isinstance(values.dtype, pd.StringDtype):
+            plain = isinstance(values.dtype, np.dtype)
+            cells = pa.array(values.to_numpy() if plain else values, from_pandas=True)
+            return cells.cast(pa.float64()) if values.dtype.kind == "b" else cells
     return pa.array(["" if pd.isna(cell) is True else as_text(cell) for cell in values], pa.string())

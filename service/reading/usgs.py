@@ -8,18 +8,14 @@ import pyarrow as pa
 from .delimited import NoTableError, read_delimited
 from .table import Table, build_table
 
-_NAMES = re.compile(rb"(?m)^(?=agency_cd\tsite_no\t)")
+NAMES = re.compile(rb"(?m)^(?=agency_cd\tsite_no\t)")
 # The numbers of a time series, its parameter and perhaps a statistic, then words.
 _DESCRIPTION = re.compile(rb"(?m)^# +(\d+ +\d{5}(?: +\d{5})?) +(\D.*)")
 _UNIT = re.compile(r"[^,]*\b(per|degrees|units|feet|meters|inches|percent|millimeters|volts)\b[^,(]*")
 
 
-def is_rdb(data: bytes) -> bool:
-    return bool(_NAMES.search(data, endpos=2**20))
-
-
 def read_sites(data: bytes) -> Table:
-    comments, *texts = _NAMES.split(data)
+    comments, *texts = NAMES.split(data)
     sites = []
     for text in (comments + texts[0], *texts[1:]):
         with suppress(NoTableError):

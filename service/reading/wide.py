@@ -8,6 +8,8 @@ from .dates import is_date, month_number
 from .names import bare, same_names
 from .table import Table, listed
 
+_YEAR = re.compile(r"(1[7-9]|20|21)\d\d")
+
 
 def refuse_wide(table: Table, target: str | None) -> None:
     """A `target` that is a column of a year-by-month table is a yearly series, which the user may want."""
@@ -17,7 +19,8 @@ def refuse_wide(table: Table, target: str | None) -> None:
     readings = [cell for cell in first if re.fullmatch(r"-?[\d.,]+", cell)]
     years = [name[:4] for name in names if re.fullmatch(r"\d{4}( .*)?", name)]
     dated = [name for name in names if is_date(name)]
-    months = [name for name in names if bare(name).isalpha() and month_number(bare(name))]
+    yearly = any(map(_YEAR.fullmatch, first[:-6]))
+    months = [name for name in names if yearly and bare(name).isalpha() and month_number(bare(name))]
     if len(names) == 13 and _are_years(table.sample(names[0])[1:5]):
         months = months or [name for name in names[1:] if re.fullmatch(r"(column )?\d\d?", name)]
     across = next(filter(_are_years, (readings, years)), dated if len(dated) > 2 else [])
@@ -35,6 +38,6 @@ def refuse_wide(table: Table, target: str | None) -> None:
 
 def _are_years(cells: list[str]) -> bool:
     """Whether these are three or more years, each after or before the last by the same 1, 5 or 10."""
-    years = [int(cell) for cell in cells if re.fullmatch(r"(1[7-9]|20|21)\d\d", cell)]
+    years = [int(cell) for cell in cells if _YEAR.fullmatch(cell)]
     gaps = {abs(later - year) for year, later in pairwise(years)}
     return len(set(years)) == len(cells) > 2 and gaps <= {1, 5, 10}

@@ -90,4 +90,4 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, datetime.timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return str(cell)
+    return str(cell).replace("\n", " ")

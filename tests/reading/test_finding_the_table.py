@@ -104,6 +104,7 @@ def test_a_zip_of_one_file_is_that_file(read):
         FRAME.astype(str),
         FRAME.astype({"oxygen": "Float32", "flow": "category", "time": "datetime64[ns]"}),
         FRAME.astype(object),
+        FRAME.astype({"oxygen": "Sparse[float]", "flow": "int8[pyarrow]", "time": "timestamp[s][pyarrow]"}),
         FRAME.assign(time=TIMES.tz_localize("Asia/Kolkata")),
         FRAME.assign(time=TIMES.date, clock=TIMES.time),
         FRAME.assign(extra=[[1], {}, "a", 2, None, 3.5]),
@@ -231,7 +232,7 @@ def test_a_missing_file_or_a_folder_gets_a_message(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "uri", ["file://key:hunter2@/no.csv", "nowhere://key:hun/ter2@b/k", "no://b/k?key=hunter2"]
+    "uri", ["file://key:hunter2@/no.csv", "nowhere://key:hun/ter2@b/k", "fsspec+no://b/k?key=hunter2"]
 )
 def test_no_message_shows_the_keys_in_a_uri(uri):
     with pytest.raises(InputError) as refusal:
