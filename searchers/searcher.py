@@ -18,15 +18,15 @@ from .core import state
 from .core.evolution import Evolution, SearchSettings
 from .core.goal import Finished, Goal, Winner, measure
 from .core.lineage import COMPLETE, Result, Suggestion
+from .core.refining import RefiningEvolution
 from .core.repeats import trial_seed
-from .core.screened import ScreenedEvolution
 from .core.space import Values
 from .core.training import Training
 from .domains import PLACEHOLDER_REMEDY, Encoder
 
 logger = logging.getLogger(__name__)
 
-STRATEGIES: dict[str, type[Evolution]] = {"screened": ScreenedEvolution, "textbook": Evolution}
+STRATEGIES: dict[str, type[Evolution]] = {"screened": RefiningEvolution, "textbook": Evolution}
 STATE_VERSION = 2
 # Tune passes a `num_samples` of -1 on as the largest integer.
 UNLIMITED = 10**9

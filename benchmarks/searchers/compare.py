@@ -1,6 +1,6 @@
-"""The searcher against Optuna and DEHB on HPOLib and LCBench, as Markdown tables.
+"""The searcher against Optuna's samplers, CMA-ES and DEHB, as Markdown tables.
 
-    python benchmarks/searchers/compare.py --data ../shared/data --cache DIR --dehb-python VENV/bin/python
+    python benchmarks/searchers/compare.py --data DATA --cache DIR --only conditional trade_offs
 
 Runs are kept in the cache, one folder a method; delete a folder to run that method again.
 """
@@ -9,7 +9,6 @@ import argparse
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import runs  # isort: skip  (it limits NumPy's threads, so it comes first)
@@ -17,224 +16,259 @@ import runs  # isort: skip  (it limits NumPy's threads, so it comes first)
 import numpy as np
 import ours
 import problems
-from figures import best_so_far, first_reached, geometric_mean, interval, median, plot, reaches, table
-from runs import EPOCH_BUDGET, TASKS
+from figures import best_so_far, first_reached, geometric_mean, hypervolumes, interval, median, plot, table
+from runs import BBOB_DIMENSIONS, BBOB_FUNCTIONS, EPOCH_BUDGET, TASKS, TRADE_OFFS
 
-CHECKPOINTS = (30, 60, 100)
+TABULATED = ("HPOLib", "LCBench")
 PRUNING_PEERS = ("DEHB", "TPE + Hyperband", "GPSampler + Hyperband")
-ratio = partial(interval, combine=geometric_mean, style=".2f")
+BOTH = ("loss", "expense")
 
 
 class Results:
     def __init__(self, options):
         self.options = options
 
-    def runs(self, method, family, task):
-        return runs.runs(method, family, task, self.options.data, self.options.cache, self.options.seeds)
+    def runs(self, method, family, task, seeds=None, **setting):
+        seeds = range(seeds or self.options.seeds)
+        return runs.runs(method, family, task, self.options.data, self.options.cache, seeds, **setting)
 
-    def curves(self, family, *methods):
-        """For each task, the curves of each method."""
-        return {
-            task: [best_so_far(self.runs(method, family, task)) for method in methods]
-            for task in TASKS[family]
-        }
+    def curves(self, *arguments, **setting):
+        return best_so_far(self.runs(*arguments, **setting))
 
-
-def steps_to(curves, target):
-    return f"{'' if reaches(curves, target) else 'over '}{first_reached(curves, target)}"
+    def random_results(self, family, task):
+        drawn = self.runs("random", family, task, 10, trials=100)
+        return np.vstack([np.column_stack([run[key] for key in BOTH]) for run in drawn])
 
 
-def against_tpe(results):
-    def share(mine, tpe):
-        target = median(tpe[:, -1])
-        return first_reached(mine, target) / first_reached(tpe, target)
-
-    rows = []
-    for family in TASKS:
-        tasks = results.curves(family, "evotune", "TPE")
-        for name, (mine, tpe) in tasks.items():
-            target = median(tpe[:, -1])
-            cells = [
-                f"{target:.3f}",
-                steps_to(tpe, target),
-                steps_to(mine, target),
-                ratio(share, [[mine, tpe]]),
-            ]
-            rows.append([f"{family} {name}", *cells])
-        rows.append([f"**{family}**, geometric mean", "", "", "", ratio(share, tasks.values())])
-    table(
-        "Trials to reach TPE's median at 150 trials", ["Task", "That loss", "TPE", "evotune", "Share"], rows
-    )
+def trials_to(mine, peer):
+    """The trials in which half of our seeds reach the peer's last median, with its interval."""
+    text = interval(lambda a, b: first_reached(a, median(b[:, -1])), [[mine, peer]], style=".0f")
+    return text.replace(str(mine.shape[1] + 1), "never")
 
 
-def differences(results, title, family_methods, checkpoints):
-    """How much higher each method's mean best loss is than that of its reference."""
-    rows = []
-    for family, method, reference in family_methods:
-        tasks = results.curves(family, method, reference).values()
-        gaps = [
-            interval(
-                lambda a, b: a.mean() - b.mean(),
-                [[c[:, n - 1] for c in task] for task in tasks],
-                style="+.3f",
-            )
-            for n in checkpoints
-        ]
-        rows.append([family, f"{method} less {reference}", *gaps])
-    table(title, ["Benchmark", "Mean best loss", *checkpoints], rows)
+def milliseconds(found):
+    # Optuna's first ten are random, and load its libraries.
+    return f"{1000 * np.mean([run['suggesting'][11:] for run in found]):.1f}"
 
 
-def against_gp(results):
-    pairs = [(family, "evotune", peer) for family in TASKS for peer in ("GPSampler", "TPE")]
-    differences(results, "After so many trials; below zero, evotune is ahead", pairs, CHECKPOINTS)
-
-
-def suggestion_time(results):
-    rows = []
-    for family, names in TASKS.items():
-        mine, gp, tpe = (
-            # Optuna's first ten are random, and load its libraries.
-            np.array(
-                [
-                    np.mean(run["seconds"][11:100])
-                    for name in names
-                    for run in results.runs(method, family, name)
-                ]
-            )
-            for method in ("evotune", "GPSampler", "TPE")
+def gaps(tasks, checkpoints):
+    """How much higher the first method's mean best loss is than the second's, over all tasks."""
+    return [
+        interval(
+            lambda a, b: a.mean() - b.mean(), [[c[:, n - 1] for c in task] for task in tasks], style="+.3f"
         )
-        times = [f"{1000 * seconds.mean():.1f}" for seconds in (mine, gp, tpe)]
-        rows.append([family, *times, interval(lambda a, b: a.mean() / b.mean(), [[mine, gp]])])
+        for n in checkpoints
+    ]
+
+
+def conditional(results):
+    rows = []
+    for task in TASKS["XGBoost"]:
+        mine, *peers = (
+            results.curves(m, "XGBoost", task, trials=100) for m in ("evotune", "TPE", "grouped TPE")
+        )
+        errors = [f"{median(curves[:, -1]):.2f}" for curves in (*peers, mine)]
+        rows.append([task, *errors, *(trials_to(mine, peer) for peer in peers)])
+    header = ["Task", "TPE", "Grouped TPE", "evotune", "Trials to TPE's", "Trials to grouped TPE's"]
+    table("XGBoost: median error in percent after 100 trials", header, rows)
+
+
+def trade_offs(results):
+    methods = {"NSGA-II": None, "TPE": None, "GPSampler": results.options.gp_seeds, "evotune": None}
+    rows, every = [], {method: [] for method in methods}
+    for family, task in TRADE_OFFS:
+        found = {m: results.runs(m, family, task, n, trials=100, metrics=BOTH) for m, n in methods.items()}
+        points = {m: [np.column_stack([run[key] for key in BOTH]) for run in found[m]] for m in methods}
+        reference = np.median(results.random_results(family, task), axis=0)
+        whole = hypervolumes(np.vstack([np.vstack(each) for each in points.values()]), reference)[-1]
+        missing = {m: 1 - np.array([hypervolumes(p, reference) for p in points[m]]) / whole for m in methods}
+        cells = [f"{np.median(missing[method][:, -1]):.3f}" for method in methods]
+        rows.append([f"{family} {task}", *cells, trials_to(missing["evotune"], missing["TPE"])])
+        for method in methods:
+            every[method] += found[method]
+    rows.append(["CPU ms a suggestion", *map(milliseconds, every.values()), ""])
+    table("Median share of hypervolume missing after 100 trials", ["Task", *methods, "Trials to TPE's"], rows)
+
+
+def constrained(results):
+    rows = []
+    for family, task in TRADE_OFFS:
+        limit, cells = round(float(np.quantile(results.random_results(family, task)[:, 1], 0.01)), 4), []
+        for method in ("TPE", "evotune"):
+            found = results.runs(method, family, task, trials=50, limit=limit)
+            losses = np.array([np.where(np.array(r["expense"]) <= limit, r["loss"], np.inf) for r in found])
+            cells += [np.isfinite(losses).any(axis=1).sum(), f"{median(losses.min(axis=1)):.2f}"]
+        rows.append([f"{family} {task}", *cells])
+    header = ["Task", "TPE: seeds that find one", "Its loss", "evotune: seeds that find one", "Its loss"]
+    table("The median best feasible trial of 50, where 1% of random ones are feasible", header, rows)
+
+
+def noise(results):
+    rows = []
+    for repeats in (0, 5):
+        tasks = [
+            results.runs("noisy", "LCBench", task, trials=60, repeats=repeats) for task in TASKS["LCBench"]
+        ]
+        pairs = [[np.array([[run["true"], run["score"]] for run in found])] for found in tasks]
+        statistics = (lambda x: x[:, 0].mean(), lambda x: (x[:, 1] - x[:, 0]).mean())
+        rows.append([repeats, *(interval(statistic, pairs, style=".2f") for statistic in statistics)])
+    header = ["repeats", "The winner's true error", "Its score less its true error"]
+    table(f"LCBench with noise of {ours.NOISE} points, 60 trials", header, rows)
+
+
+def endgame(results):
+    def ratio(function, dimensions, trials):
+        """Geometric means over instances, then the better peer's for each task."""
+        regrets = [
+            [
+                geometric_mean(
+                    results.curves(method, "BBOB", f"{function}-{size}", trials=500)[:, trials - 1]
+                )
+                for method in ("evotune", "TPE", "CMA-ES")
+            ]
+            for size in dimensions
+        ]
+        return geometric_mean([mine / min(peers) for mine, *peers in regrets])
+
+    columns = [(sizes, n) for n in (150, 500) for sizes in (*zip(BBOB_DIMENSIONS), BBOB_DIMENSIONS)]
+    ratios = np.array([[ratio(function, *column) for column in columns] for function in BBOB_FUNCTIONS])
+    rows = [*zip(BBOB_FUNCTIONS, ratios, strict=True), ("**All**", map(geometric_mean, ratios.T))]
+    header = ["Function", *(f"{n}: {sizes[0] if len(sizes) == 1 else 'all'}" for sizes, n in columns)]
+    rows = [[name, *(f"{x:.2f}" for x in cells)] for name, cells in rows]
+    table("BBOB: regret over the better peer's, by trials and dimensions", header, rows)
+
+
+def tabulated(results):
+    rows = []
+    for family in TABULATED:
+        for task in TASKS[family]:
+            mine, tpe = (results.curves(method, family, task, trials=100) for method in ("evotune", "TPE"))
+            errors = [f"{median(curves[:, -1]):.3f}" for curves in (tpe, mine)]
+            rows.append([f"{family} {task}", *errors, trials_to(mine, tpe)])
+    table("Median loss after 100 trials", ["Task", "TPE", "evotune", "Trials to TPE's"], rows)
+
+
+def exchange(results):
+    cases = [
+        ("HPOLib", "", {"trials": 100}),
+        ("LCBench", "", {"trials": 100}),
+        ("LCBench", " by epochs", {"epochs": EPOCH_BUDGET // 2}),
+        ("LCBench", " by epochs", {"epochs": EPOCH_BUDGET // 2, "base": 10, "first_epochs": 10}),
+        ("Digits", " by epochs", {"epochs": 240, "base": 3, "first_epochs": 3}),
+    ]
+    rows = []
+    for family, unit, setting in cases:
+        methods = [method + unit for method in ("no exchange", "evotune")]
+        tasks = [[results.curves(m, family, task, **setting) for m in methods] for task in TASKS[family]]
+        # A seed's two runs are the same until the first exchange, so they are compared as a pair.
+        paired = [[without[:, -1] - mine[:, -1]] for without, mine in tasks]
+        loss = np.mean([without[:, -1] for without, _ in tasks])
+        rows.append([family, setting, f"{loss:.3f}", interval(np.mean, paired, style="+.3f")])
+    table("The exchange", ["Benchmark", "Setting", "Mean best loss without", "Gain with it"], rows)
+
+
+def against_baseline(results):
+    """Against the runs that another version left in its own cache."""
+    other = Results(argparse.Namespace(**vars(results.options) | {"cache": results.options.baseline}))
+    cases = [(family, "evotune", "trials", (30, 60, 100)) for family in TABULATED]
+    cases.append(("LCBench", "evotune by epochs", "epochs", (260, 520, EPOCH_BUDGET // 2)))
+    rows = []
+    for family, method, unit, marks in cases:
+        setting = {unit: marks[-1]}
+        tasks = [
+            [r.curves(method, family, task, **setting) for r in (results, other)] for task in TASKS[family]
+        ]
+        rows.append([f"{family}, {marks} {unit}", *gaps(tasks, marks)])
+    table("Mean best loss less the baseline's", ["Benchmark", "Early", "Midway", "At the end"], rows)
+
+
+def by_epochs(results):
+    options = results.options
+    subprocess.run(
+        [options.dehb_python, runs.__file__, options.data, options.cache, str(options.seeds)], check=True
+    )
+    rows = []
+    for task in TASKS["LCBench"]:
+        found = [results.curves(peer, "LCBench", task, epochs=EPOCH_BUDGET) for peer in PRUNING_PEERS]
+        found.append(results.curves("evotune by epochs", "LCBench", task, epochs=EPOCH_BUDGET // 2))
+        rows.append([task, *(f"{median(curves[:, -1]):.2f}" for curves in found)])
     table(
-        "CPU ms a suggestion, trials 12 to 100",
-        ["Benchmark", "evotune", "GPSampler", "TPE", "Share of GP's"],
+        f"LCBench: median error after {EPOCH_BUDGET} epochs",
+        ["Task", *PRUNING_PEERS, "evotune, in half"],
         rows,
     )
 
 
-def long_history(results):
-    rows = []
-    for family, names in TASKS.items():
-        problem = problems.load(family, names[0], results.options.data)
-        searcher, _ = ours.start(problem, seed=0)
-        # The textbook form fills the history quickly.
-        filler, _ = ours.start(problem, seed=0, strategy="textbook")
-        for id in map(str, range(5000)):
-            config = filler.suggest(id)
-            origin, result = filler.origin(id), {"loss": problem.evaluate(config)[0]}
-            filler.on_trial_complete(id, result)
-            searcher.replay(id, config, origin, result)
-        times = []
-        for id in map(str, range(5000, 5100)):
-            start = time.process_time()
-            config = searcher.suggest(id)
-            times.append(1000 * (time.process_time() - start))
-            searcher.on_trial_complete(id, {"loss": problem.evaluate(config)[0]})
-        rows.append([family, *(f"{ms:.0f}" for ms in (np.mean(times), np.quantile(times, 0.95), max(times)))])
-    table("CPU ms for each of 100 suggestions after 5,000 trials", ["Benchmark", "Mean", "95%", "Most"], rows)
-
-
-def by_epochs(results):
-    def target(peers):
-        return min(median(curves[:, -1]) for curves in peers)
-
-    def share(mine, *peers):
-        return first_reached(mine, target(peers)) / EPOCH_BUDGET
-
-    tasks, rows = results.curves("LCBench", "evotune, early stopping", *PRUNING_PEERS), []
-    for name, (mine, *peers) in tasks.items():
-        finals = [f"{median(curves[:, -1]):.2f}" for curves in (*peers, mine, mine[:, : EPOCH_BUDGET // 2])]
-        quickest = min(first_reached(curves, target(peers)) for curves in peers)
-        rows.append([name, *finals, quickest, steps_to(mine, target(peers)), ratio(share, [[mine, *peers]])])
-    rows.append(["**Geometric mean**", *[""] * (len(PRUNING_PEERS) + 4), ratio(share, tasks.values())])
-    header = [
-        "Task",
-        *PRUNING_PEERS,
-        "evotune",
-        "evotune, in half",
-        "Best peer's epochs",
-        "evotune's epochs",
-        f"Share of {EPOCH_BUDGET}",
-    ]
-    table(f"LCBench: median error after {EPOCH_BUDGET} epochs, and epochs to the best peer's", header, rows)
-
-
 def in_parallel(results):
-    def speedup(one, many, trials):
-        target = median(one[:, 0, trials - 1])
+    def speedup(one, many):
+        target = median(one[:, 0, 59])
         return first_reached(one[:, 0], target, one[:, 1]) / first_reached(many[:, 0], target, many[:, 1])
 
-    def timed(method, family, task):
-        found = results.runs(method, family, task)
+    def timed(family, task, **setting):
+        found = results.runs("evotune", family, task, **setting)
         return np.stack([best_so_far(found), [run["clock"] for run in found]], axis=1)
 
     rows = []
-    for family, names in TASKS.items():
+    for family in TABULATED:
         tasks = [
-            [timed(method, family, name) for method in ("evotune", "evotune, 16 at once")] for name in names
+            [timed(family, t, trials=100), timed(family, t, trials=150, workers=16)] for t in TASKS[family]
         ]
-        missed = sum(not reaches(many[:, 0], median(one[:, 0, CHECKPOINTS[-1] - 1])) for one, many in tasks)
-        cells = [ratio(partial(speedup, trials=trials), tasks, style=".1f") for trials in CHECKPOINTS]
-        rows.append([family, *cells, missed])
-    title = "How many times sooner 16 workers reach one worker's median after so many trials"
-    table(title, ["Benchmark", *CHECKPOINTS, "Tasks where they never do"], rows)
+        missed = sum(median(many[:, 0, -1]) > median(one[:, 0, 59]) for one, many in tasks)
+        rows.append([family, interval(speedup, tasks, geometric_mean, ".1f"), missed])
+    header = ["Benchmark", "Times sooner", "Tasks where they do not in 150 trials"]
+    table("16 workers reach one worker's median at 60 trials", header, rows)
 
 
-def ablation(results):
-    pairs = [(family, part, "evotune") for family in TASKS for part in ("no screening", "no exchange")]
-    differences(results, "After so many trials; above zero, the part helps", pairs, CHECKPOINTS)
-    parts = ("no early stopping", "early stopping, no exchange")
-    pairs = [("LCBench", part, "evotune, early stopping") for part in parts]
-    differences(results, "After so many epochs; above zero, the part helps", pairs, (260, 520, 1040))
-
-
-def draw(results, folder):
-    def panels(families, methods):
-        return {
-            f"{family} {task}": {
-                method: best_so_far(results.runs(method, family, task)) for method in methods
-            }
-            for family in families
-            for task in TASKS[family]
-        }
-
-    folder.mkdir(parents=True, exist_ok=True)
-    plot(
-        folder / "regret-trials.png", panels(TASKS, ("evotune", "TPE", "no screening", "GPSampler")), "trials"
+def long_history(results):
+    rows = []
+    for (family, task), metrics in [(("LCBench", "3945"), BOTH[:1]), (TRADE_OFFS[0], BOTH)]:
+        problem = problems.load(family, task, results.options.data)
+        # The textbook form fills the history quickly.
+        filler, searcher = (
+            ours.start(problem, 0, metrics=metrics, strategy=s)[0] for s in ("textbook", "screened")
+        )
+        times = []
+        for number in range(5100):
+            id, start, source = str(number), time.process_time(), filler if number < 5000 else searcher
+            config = source.suggest(id)
+            times.append(1000 * (time.process_time() - start))
+            origin, result = source.origin(id), problem.evaluate(ours.flat(config))
+            source.on_trial_complete(id, result)
+            if source is filler:
+                searcher.replay(id, config, origin, result)
+        rows.append([family, len(metrics), *(f"{f(times[5000:]):.0f}" for f in (np.mean, np.max))])
+    table(
+        "CPU ms for each of 100 suggestions after 5,000 trials", ["Task", "Objectives", "Mean", "Most"], rows
     )
-    methods = ("evotune, early stopping", "no early stopping", *PRUNING_PEERS)
-    plot(folder / "regret-epochs.png", panels(["LCBench"], methods), "epochs")
+
+
+def draw(results):
+    panels = {
+        f"{family} {task}": {m: results.curves(m, family, task, trials=100) for m in ("evotune", "TPE")}
+        for family in (*TABULATED, "XGBoost")
+        for task in TASKS[family]
+    }
+    plot(results.options.images / "regret-trials.png", panels, "trials")
 
 
 def main():
-    parts = {
-        part.__name__: part
-        for part in (against_tpe, against_gp, suggestion_time, long_history, by_epochs, in_parallel, ablation)
-    }
+    parts = conditional, trade_offs, constrained, noise, endgame, tabulated, exchange, by_epochs, in_parallel
+    parts = {part.__name__: part for part in (*parts, long_history)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--data", required=True, help="the folder that holds lcbench/")
+    parser.add_argument("--data", required=True, help="the folder that holds lcbench/ and yahpo/")
     parser.add_argument("--cache", required=True)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--gp-seeds", type=int, help="fewer seeds for GPSampler, which is slow")
     parser.add_argument("--dehb-python", default=sys.executable, help="a Python with dehb and onnxruntime")
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--only", nargs="*", choices=parts, default=list(parts))
+    parser.add_argument("--baseline", help="the cache of another version, to compare with")
     parser.add_argument("--images", type=Path, help="where to draw the regret curves")
     options = parser.parse_args()
-    if "by_epochs" in options.only or options.images:
-        command = [
-            options.dehb_python,
-            runs.__file__,
-            options.data,
-            options.cache,
-            str(options.seeds),
-            "DEHB",
-        ]
-        subprocess.run(command, check=True)
-    for name in options.only:
-        parts[name](Results(options))
-    if options.images:
-        draw(Results(options), options.images)
+    extras = [against_baseline] * bool(options.baseline) + [draw] * bool(options.images)
+    for part in [*map(parts.get, options.only), *extras]:
+        part(Results(options))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ RESAMPLES = 1000
 
 
 def best_so_far(runs):
-    return np.minimum.accumulate([run["losses"] for run in runs], axis=1)
+    return np.minimum.accumulate([run["loss"] for run in runs], axis=1)
 
 
 def median(values):
@@ -17,14 +17,23 @@ def median(values):
 def first_reached(curves, target, clock=None):
     """The step, or the time on `clock`, by which half the seeds have reached `target`.
 
-    A seed that never does counts as its last step.
+    A seed that never does counts as one step past its last, or as the time of its last.
     """
-    steps = np.minimum((curves > target).sum(axis=1), curves.shape[1] - 1)
-    return median(steps + 1 if clock is None else clock[np.arange(len(clock)), steps])
+    steps = (curves > target).sum(axis=1)
+    if clock is None:
+        return median(steps + 1)
+    return median(clock[np.arange(len(clock)), np.minimum(steps, curves.shape[1] - 1)])
 
 
-def reaches(curves, target):
-    return median(curves[:, -1]) <= target
+def hypervolumes(points, reference):
+    """The area that two losses dominate below `reference`, after each point."""
+    front, areas = np.empty((0, 2)), []
+    for point in points:
+        if (point < reference).all() and not (front <= point).all(axis=1).any():
+            front = np.vstack([front[(front < point).any(axis=1)], point])
+            front = front[front[:, 0].argsort()]
+        areas.append(np.diff(front[:, 0], append=reference[0]) @ (reference[1] - front[:, 1]))
+    return np.array(areas)
 
 
 def geometric_mean(values):
@@ -43,14 +52,14 @@ def interval(statistic, tasks, combine=np.mean, style=".3f"):
 
     value = combine([statistic(*arrays) for arrays in tasks])
     draws = [combine([statistic(*resampled(arrays)) for arrays in tasks]) for _ in range(RESAMPLES)]
-    low, high = np.quantile(draws, [0.025, 0.975])
+    low, high = np.quantile(draws, [0.025, 0.975], method="nearest")
     return f"{value:{style}} ({low:{style}} to {high:{style}})"
 
 
 def table(title, header, rows):
     print(f"\n{title}\n")
     for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(map(str, row)) + " |")
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def plot(path, panels, xlabel):

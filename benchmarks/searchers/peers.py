@@ -1,50 +1,78 @@
 """Optuna's samplers and DEHB, each with its own defaults.
 
-A run returns `losses`, one for each trial or each epoch trained.
+A run returns lists by name: `loss` has one entry for each trial, or for each epoch trained.
 """
 
 import tempfile
 import time
+import warnings
+from collections import defaultdict
 
+import numpy as np
 from problems import EPOCHS
 
 # The first epoch of LCBench says nothing about the last, so no method judges a trial before the second.
 FIRST_EPOCHS = 2
 
 
-def _study(sampler, seed, pruned=False):
+def _study(sampler, seed, objectives=1, pruned=False, **options):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     return optuna.create_study(
         # Hyperband assigns brackets by a hash of the name.
         study_name=f"seed-{seed}",
-        sampler=getattr(optuna.samplers, sampler)(seed=seed),
+        directions=["minimize"] * objectives,
+        sampler=getattr(optuna.samplers, sampler)(seed=seed, **options),
         pruner=optuna.pruners.HyperbandPruner(FIRST_EPOCHS, EPOCHS) if pruned else None,
     )
 
 
-def _draw(trial, name, domain):
-    if isinstance(domain, list):
-        return trial.suggest_categorical(name, domain)
-    low, high, log = domain
-    return (trial.suggest_int if isinstance(low, int) else trial.suggest_float)(name, low, high, log=log)
+def _draw(trial, space):
+    """A name that two branches share is one parameter, so that both inform it."""
+    config = {}
+    for name, domain in space.items():
+        if isinstance(domain, tuple):
+            low, high, log = domain
+            suggest = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+            config[name] = suggest(name, low, high, log=log)
+        else:
+            config[name] = trial.suggest_categorical(name, list(domain))
+            if isinstance(domain, dict):
+                config |= _draw(trial, domain[config[name]])
+    return config
 
 
-def _ask(study, problem):
-    trial = study.ask()
-    return trial, {name: _draw(trial, name, domain) for name, domain in problem.space.items()}
-
-
-def optuna_trials(problem, seed, sampler, trials):
-    study, losses, seconds = _study(sampler, seed), [], []
+def optuna_trials(problem, seed, sampler, trials, metrics=("loss",), limit=None, **options):
+    """`limit` is the most expense that is feasible."""
+    study, run = _study(sampler, seed, len(metrics), **options), defaultdict(list)
     for _ in range(trials):
         start = time.process_time()
-        trial, config = _ask(study, problem)
-        seconds.append(time.process_time() - start)
-        losses.append(problem.evaluate(config)[0])
-        study.tell(trial, losses[-1])
-    return {"losses": losses, "seconds": seconds}
+        trial = study.ask()
+        config = _draw(trial, problem.space)
+        suggesting = time.process_time() - start
+        result = problem.evaluate(config)
+        if limit is not None:
+            trial.set_constraint("expense", result["expense"] - limit)
+        study.tell(trial, [result[metric] for metric in metrics])
+        for key, value in (result | {"suggesting": suggesting}).items():
+            run[key].append(value)
+    return run
+
+
+def cma_trials(problem, seed, trials):
+    """Optuna's CmaEsSampler without its study: the same library, start and step, but far quicker."""
+    from cmaes import CMA
+
+    bounds = np.array([domain[:2] for domain in problem.space.values()])
+    search, losses = CMA(bounds.mean(axis=1), np.ptp(bounds, axis=1).min() / 6, bounds, seed=seed), []
+    while len(losses) < trials:
+        points = [search.ask() for _ in range(search.population_size)]
+        generation = [problem.evaluate(dict(zip(problem.space, x, strict=True)))["loss"] for x in points]
+        search.tell(list(zip(points, generation, strict=True)))
+        losses += generation
+    return {"loss": losses[:trials]}
 
 
 def optuna_epochs(problem, seed, sampler, epochs):
@@ -52,7 +80,8 @@ def optuna_epochs(problem, seed, sampler, epochs):
 
     study, losses = _study(sampler, seed, pruned=True), []
     while len(losses) < epochs:
-        trial, config = _ask(study, problem)
+        trial = study.ask()
+        config = _draw(trial, problem.space)
         for epoch, loss in enumerate(problem.curve(config), 1):
             losses.append(loss)
             trial.report(loss, epoch)
@@ -61,7 +90,7 @@ def optuna_epochs(problem, seed, sampler, epochs):
                 break
         else:
             study.tell(trial, losses[-1])
-    return {"losses": losses[:epochs]}
+    return {"loss": losses[:epochs]}
 
 
 def dehb_epochs(problem, seed, epochs):
@@ -95,4 +124,4 @@ def dehb_epochs(problem, seed, epochs):
             losses += curve[trained.get(key, 0) :]
             trained[key] = max(stop, trained.get(key, 0))
             search.tell(job, {"fitness": curve[-1], "cost": stop})
-    return {"losses": losses[:epochs]}
+    return {"loss": losses[:epochs]}

@@ -191,6 +191,9 @@ class Evolution:
         lineage.record(epochs, result.measures)
         lineage.epochs, lineage.repeats = epochs, []
 
+    def _members(self, population: Population) -> list[Lineage]:
+        return [member for member in self.members[population] if member]
+
     def _finished(self) -> list[Lineage]:
         return [lineage for lineage in self.lineages.values() if lineage.epochs]
 
@@ -315,12 +318,12 @@ class Evolution:
             return mine < theirs
         if self.goal.objectives == 1:
             return lineage.beats(rival, self.base)
-        ranked = self._ranked([lineage, *filter(None, self.members[population])], population)
+        ranked = self._ranked([lineage, *self._members(population)], population)
         return ranked.index(lineage) < ranked.index(rival)
 
     def _measures(self, lineage: Lineage, population: Population) -> list[float]:
         """DE counts no training past the base amount, and Nadam counts it all."""
-        return lineage.measures(self.base if population == "de" else None)
+        return lineage.measures(self.base if population == "de" else lineage.epochs)
 
     def _standing(self, lineage: Lineage, population: Population) -> tuple[float, float, float]:
         """Sorts the best first: by training, as one stopped early ranks behind; by violation; by loss."""
@@ -348,11 +351,14 @@ class Evolution:
         if None in members:
             return members.index(None)
         # Reversed, so that of equals the first goes.
-        return members.index(self._ranked([*filter(None, reversed(members))], population)[-1])
+        return members.index(self._ranked(self._members(population)[::-1], population)[-1])
+
+    def _emigrants(self, source: Population) -> list[Lineage]:
+        return self._members(source)
 
     def _migration(self, source: Population, destination: Population) -> dict[str, Any] | None:
         hosts = self.members[destination]
-        outsiders = [m for m in self.members[source] if m and m not in hosts and m.loss < math.inf]
+        outsiders = [m for m in self._emigrants(source) if m not in hosts and m.loss < math.inf]
         if not outsiders:
             return None
         elite = self._ranked(outsiders, source)[0]

@@ -1,6 +1,7 @@
 """What the search knows of each configuration, and of each trial of one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -38,10 +39,10 @@ class Lineage:
     def loss(self) -> float:
         return self.losses.get(self.epochs, math.inf)
 
-    def measures(self, epochs: int | None = None) -> list[float]:
+    def measures(self, epochs: int = 0) -> list[float]:
         """Those after so much training if it reported them there, and otherwise the last."""
-        others = self.others.get(epochs or 0) or self.others.get(self.epochs, [])
-        return [self.losses.get(epochs or 0, self.loss), *others]
+        at = epochs if epochs in self.losses else self.epochs
+        return [self.losses.get(at, math.inf), *(self.others.get(at) or self.others.get(self.epochs, ()))]
 
     def curve(self, measure: int) -> dict[int, float]:
         return {epochs: x[measure - 1] for epochs, x in self.others.items()} if measure else self.losses
@@ -61,6 +62,10 @@ class Lineage:
         """Whether it is at least as good after the most training, up to `limit`, that both have had."""
         shared = [epochs for epochs in self.losses.keys() & other.losses.keys() if epochs <= limit]
         return self.losses[max(shared)] <= other.losses[max(shared)] if shared else self.loss <= other.loss
+
+
+def points_of(lineages: Sequence[Lineage]) -> np.ndarray:
+    return np.array([lineage.point for lineage in lineages])
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,13 @@ from threadpoolctl import ThreadpoolController
 from . import operators
 from .evolution import Evolution
 from .fidelity import leads
-from .lineage import Lineage, Result, Suggestion
+from .lineage import Lineage, Result, Suggestion, points_of
 from .model import MAX_OBSERVATIONS, Model
 
-# Latin-hypercube points before the surrogate is used, and offspring that it scores for each trial.
-STARTS, OFFSPRING = 8, 128
+# Latin-hypercube points before the surrogate is used. Those that stop at a first rung say and cost less.
+STARTS, SHORT_STARTS = 5, 8
+# Offspring that the surrogate scores for each trial.
+OFFSPRING = 128
 # The size and length of the evolution that then runs on the surrogate alone.
 INNER_POPULATION, INNER_GENERATIONS = 48, 6
 # The chance that an offspring's coordinate is drawn anew, so that lost values can come back.
@@ -24,6 +26,8 @@ RESET_RATE = 0.05
 MAX_PAUSED, NEWEST = 8, 2
 # However the surrogate judges them, one goes on for this many that stay at a rung.
 PATIENCE = 6
+# With several objectives, from this many results on, one trial in so many also aims at the front's ends.
+WIDE_FROM, WIDE_EVERY = 25, 3
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -63,14 +67,14 @@ class ScreenedEvolution(Evolution):
         if not (score := self._score(rng)):
             return self._fresh(rng, self._starts(rng), "de", None) or self._last_promotion()
         archive = self._finished()[-MAX_OBSERVATIONS:]
-        members = self._ranked([*filter(None, self.members["de"])], "de")
-        parents, donors = _points(members or archive), _points(archive)
+        members = self._ranked(self._members("de"), "de")
+        parents, donors = points_of(members or archive), points_of(archive)
         offspring = self._breed(rng, parents[rng.integers(len(parents), size=OFFSPRING)], parents, donors)
         points = self.space.snap(np.vstack([offspring, rng.random(offspring.shape)]))
         newcomer = self._fresh(rng, self._refine(rng, points, score), "de", None)
         if newcomer and paused:
             # A paused trial goes on only if no new one promises more.
-            scores = score(np.vstack([_points(paused), self.space.point(newcomer.values)]))
+            scores = score(np.vstack([points_of(paused), self.space.point(newcomer.values)]))
             if (best := scores.argmax()) < len(paused):
                 return self._continuation(paused[best], "de", None)
         return newcomer
@@ -109,14 +113,18 @@ class ScreenedEvolution(Evolution):
 
     def _starts(self, rng: np.random.Generator) -> np.ndarray:
         shared = np.random.default_rng([self.progress.seed, self.progress.replayed, 0])
-        return operators.latin_hypercube(shared, STARTS, len(self.space))
+        return operators.latin_hypercube(shared, self._start_count, len(self.space))
+
+    @property
+    def _start_count(self) -> int:
+        return SHORT_STARTS if self.training and len(self.training.rungs) > 1 else STARTS
 
     def _leaders(self, rng: np.random.Generator, usable: list[Lineage]) -> list[Lineage]:
         # The surrogate pools a result with its neighbours', but knows nothing past the base training.
         model = None if self.training else self._model(rng)
         if not model:
             return super()._leaders(rng, usable)
-        return [usable[row] for row in model.predict(_points(usable))[:, 0].argsort()]
+        return [usable[row] for row in model.expected_loss(points_of(usable)).argsort()]
 
     def _breed(
         self, rng: np.random.Generator, targets: np.ndarray, ranked: np.ndarray, archive: np.ndarray
@@ -145,19 +153,24 @@ class ScreenedEvolution(Evolution):
     def _score(self, rng: np.random.Generator) -> Score | None:
         """How much snapped points promise for their cost. None while too little is known to tell."""
         model = None if self.queue or len(self.lineages) >= self.space.size else self._model(rng)
+        if model and self.progress.finished >= WIDE_FROM and self.progress.asked % WIDE_EVERY == 0:
+            model.whole_front = True
         return model and model.score
 
     def _model(self, rng: np.random.Generator) -> Model | None:
         finished = self._finished()
-        if len(self.lineages) < STARTS or sum(lineage.loss < math.inf for lineage in finished) < 3:
+        if len(self.lineages) < self._start_count or sum(lineage.loss < math.inf for lineage in finished) < 3:
             return None
         known = self._remembered(rng, finished)
-        stops = {lineage.epochs for lineage in known if lineage.loss < math.inf}
-        rungs = self.training.rungs if self.training else sorted(stops)
         running = [self.lineages[trial.values].point for trial in self.pending.values()][-MAX_OBSERVATIONS:]
         refit = self.progress.asked % (1 + len(known) // 25) == 0
         points = np.reshape(running, (-1, len(self.space)))
-        return Model(self.space, self.goal, known, points, rungs, self.fits, refit)
+        return Model(self.space, self.goal, known, points, self._rungs(known), self.fits, refit)
+
+    def _rungs(self, known: list[Lineage]) -> list[int]:
+        return (
+            self.training.rungs if self.training else sorted({x.epochs for x in known if x.loss < math.inf})
+        )
 
     def _remembered(self, rng: np.random.Generator, finished: list[Lineage]) -> list[Lineage]:
         """The best, the latest and a sample of the rest, shuffled so that any part is a fair one."""
@@ -195,7 +208,3 @@ class ScreenedEvolution(Evolution):
             return True
         feasible = [x for x in self._finished() if not self.goal.violation(x.measures())]
         return member in feasible and leads(member, feasible, min(member.epochs, self.base))
-
-
-def _points(lineages: list[Lineage]) -> np.ndarray:
-    return np.array([lineage.point for lineage in lineages])

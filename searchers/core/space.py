@@ -135,9 +135,12 @@ class Space:
             snapped[:, i] = self.dimensions[i].encode(self.dimensions[i].decode(points[:, i]))
         return np.where(self.active(snapped), snapped, self._middle) if self._branches else snapped
 
-    def features(self, points: np.ndarray) -> np.ndarray:
-        """Snapped points, with choices one-hot so that all options are equally far apart."""
-        columns = [points[:, ~self.unordered]]
+    def features(self, points: np.ndarray, zoomed: np.ndarray) -> np.ndarray:
+        """Snapped points, with choices one-hot so that all options are equally far apart.
+
+        Ordered coordinates are taken from `zoomed`.
+        """
+        columns = [zoomed[:, ~self.unordered]]
         for i in self._labelled:
             size = int(self.dimensions[i].size)
             columns.append(OPTION_SCALE * ((points[:, i, None] * size).astype(int) == np.arange(size)))

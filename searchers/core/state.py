@@ -3,8 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
+from .distribution import Distribution
 from .evolution import Evolution, Progress
 from .lineage import Lineage, Suggestion
+from .refining import Refinement, RefiningEvolution
 
 
 def dump(evolution: Evolution) -> dict[str, Any]:
@@ -28,7 +30,7 @@ def dump(evolution: Evolution) -> dict[str, Any]:
         "queue": list(evolution.queue),
         "waiting": [x.values for x in evolution.waiting],
         "fits": [list(fit) for fit in evolution.fits],
-    }
+    } | (_dump_refinement(evolution) if isinstance(evolution, RefiningEvolution) else {})
 
 
 def load(evolution: Evolution, state: dict[str, Any]) -> None:
@@ -45,3 +47,27 @@ def load(evolution: Evolution, state: dict[str, Any]) -> None:
     evolution.queue = [tuple(values) for values in state["queue"]]
     evolution.waiting = [evolution.lineages[tuple(values)] for values in state["waiting"]]
     evolution.fits = [list(fit) for fit in state["fits"]]
+    if isinstance(evolution, RefiningEvolution) and "refinement" in state:
+        _load_refinement(evolution, state)
+
+
+def _dump_refinement(evolution: RefiningEvolution) -> dict[str, Any]:
+    current = evolution.refinement
+    return {
+        "refinement": current and asdict(current) | {"distribution": current.distribution.as_json()},
+        "refined": list(evolution.refined),
+        "share": evolution.share,
+    }
+
+
+def _load_refinement(evolution: RefiningEvolution, state: dict[str, Any]) -> None:
+    evolution.refined, evolution.share = [tuple(values) for values in state["refined"]], state["share"]
+    if saved := state["refinement"]:
+        evolution.refinement = Refinement(
+            Distribution.from_json(saved["distribution"]),
+            tuple(saved["best"]),
+            [list(fit) for fit in saved["fits"]],
+            [tuple(values) for values in saved["batch"]],
+            saved["first_gap"],
+            saved["idle_batches"],
+        )

@@ -8,7 +8,8 @@ from scipy.linalg.lapack import dpotrf, dtrtri  # pyright: ignore[reportAttribut
 
 # Normal priors, as (mean, standard deviation), on the logarithms of the kernel's parameters.
 LENGTH_PRIOR = (0.0, 1.0)
-SIGNAL_PRIOR = TREND_PRIOR = (0.0, 1.0)
+SIGNAL_PRIOR = (0.0, 1.0)
+TREND_PRIOR = (1.0, 1.0)
 NOISE_PRIOR = (-4.0, 2.0)
 MIN_NOISE = 1e-6  # Keeps the covariance positive definite.
 

@@ -14,6 +14,8 @@ WarpMaker = Callable[[np.ndarray], tuple[Warp, float]]
 MAX_EXCESS = 100
 # Positive numbers that span this ratio, as times and sizes do, are modelled by their logarithm.
 WIDE_RATIO = 100
+# A trade-off's losses are drawn in from about this many distances of best to median beyond the median.
+KNEE = 5
 
 
 def loss_warp(seen: np.ndarray) -> tuple[Warp, float]:
@@ -30,7 +32,7 @@ def trade_off_warp(seen: np.ndarray) -> tuple[Warp, float]:
 
     def warp(losses: np.ndarray) -> np.ndarray:
         excess = _ratio(scale(losses) / 2 - middle, unit)
-        return np.where(excess > 0, np.log1p(np.abs(excess)), excess)
+        return np.where(excess > 0, KNEE * np.log1p(np.abs(excess) / KNEE), excess)
 
     return warp, seen.max()
 

@@ -73,11 +73,11 @@ def test_the_search_goes_on_when_results_say_nothing(variant, losses):
     json.dumps(run.exchange.exchanges, allow_nan=False)
 
 
-def test_a_generation_holds_each_population_in_full(variant):
-    run = variant().run(78)
+def test_an_early_generation_holds_each_population_in_full(variant):
+    run = variant().run(52)
     counts = Counter((x["generation"], x["population"]) for x in run.origins.values() if not x["repeat"])
     sizes = {"de": 15, "nadam": 5} if run.exchange.exchanges else {"de": 15}
-    assert all(counts[generation, name] == sizes[name] for generation in (1, 2, 3) for name in sizes)
+    assert all(counts[generation, name] == sizes[name] for generation in (1, 2) for name in sizes)
 
 
 def test_given_points_come_first_and_exactly(variant):
