@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from ..horizon import span_of
 from ..report.blocks import Block, Chart, Figures, Points, Section, Table, Text, Tiles, with_unit
 from ..report.charts import BLUE, INK, ORANGE, RED, chart, tick_label, time_axis
-from ..report.page import _template
+from ..report.page import TEMPLATE, render
 from .summary import Part, Summary, chance
 
 # Charts are drawn for this many series, the likeliest to cross first.
@@ -29,11 +29,12 @@ def render_outlook(summary: Summary, label: str | None) -> str:
         sections.insert(0, Section("All series", [_overview(summary, parts)]))
     if summary.prediction.left_out:
         sections.append(Section("Not forecast", [Points(summary.prediction.left_out)]))
-    return _template().render(
-        run={"name": label or layout.target, "status": ""},
+    return render(
+        TEMPLATE,
+        label or layout.target,
+        sections,
         subject=f"The next {summary.span} of {with_unit(layout.target, layout.unit)}, from run {summary.run}",
         notice=_notice(summary, parts),
-        sections=sections,
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
 

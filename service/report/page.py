@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..run import Run
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_TEMPLATE = Path(__file__).with_name("page.html")
+TEMPLATE = Path(__file__).with_name("page.html")
 _MAX_ERRORS = 5
 # Options that name a file.
 _PLACES = ("data", "function", "builder", "dataset", "include")
@@ -27,7 +27,7 @@ def render_report(run: "Run") -> str:
     """One HTML page that loads nothing, of the run as it stands."""
     snapshot = Snapshot.read(run._client.store, run.name)
     written = _moment(datetime.now(UTC))
-    return render(_TEMPLATE, run.name, sections(snapshot), **heading(snapshot), written=written)
+    return render(TEMPLATE, run.name, sections(snapshot), **heading(snapshot), written=written)
 
 
 def sections(run: Snapshot) -> list[Section]:
@@ -92,7 +92,7 @@ def _moment(time: datetime) -> str:
 @cache
 def _template(file: Path) -> Template:
     environment = Environment(
-        loader=FileSystemLoader([file.parent, _TEMPLATE.parent]),
+        loader=FileSystemLoader([file.parent, TEMPLATE.parent]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
