@@ -12,8 +12,8 @@ import psutil
 from evotune.service import Client, TuneSpec
 from evotune.service.cluster import standing
 from evotune.service.records import Candidate
-from evotune.service.store.files import encode
 from evotune.service.store.runs import Order
+from evotune.service.store.status import Counts
 from evotune.service.store.writer import RunWriter
 from harness import SERIES, columns, command, header, parser, row, timed
 
@@ -49,14 +49,14 @@ def queries(home, data):
     for number in range(1000):
         lease = store.begin(Order(f"run{number}", {"kind": "search", "target": "oxygen"}))
         count = 10_000 if number == 0 else 1
-        writer = RunWriter(store.files, lease)
+        writer = RunWriter(lease)
         for status, loss in (("running", None), ("finished", 0.5)):
             rows = [
                 Candidate(f"c{n}", config, "de", n // 20, 10, status=status, loss=loss) for n in range(count)
             ]
             writer.record_candidates(rows)
-        writer.write_summary(encode({"config": config}))
-        lease.renew(status="finished", candidates=count)
+        writer.publish({"config": config})
+        lease.renew(status="finished", counts=Counts(count))
     for arguments, scale in (
         (["--help"], ""),
         (["search", "--help"], ""),
@@ -72,7 +72,7 @@ def queries(home, data):
 def slots(home, data):
     os.environ["EVOTUNE_CPUS"] = "16"
     run = Client().submit(sleeper(home, 2.0, trials=480))
-    all_up = next(time.time() for state, _ in run.watch() if state.slots == 16)
+    all_up = next(time.time() for state, _ in run.watch() if state.activity.slots == 16)
     share = busy_share(run.wait().candidates(), 16, all_up)
     row("16 logical slots busy, with trials that sleep 2 s", f"{share:.1%}")
     row("Actors started for them", run.status().actor_starts)

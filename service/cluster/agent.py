@@ -25,6 +25,8 @@ PYTHON = "EVOTUNE_PYTHON"
 HOOK = "evotune.service.cluster.agent.leave_directions"
 # The second lets the driver keep the run's data out of its workers' runtime environment.
 VARIABLES = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}
+# Set on a local head, which has a home of its own.
+REAL_HOME = "EVOTUNE_REAL_HOME"
 _CLUSTER = "EVOTUNE_GCS_ADDRESS"
 # Travels beside the input files.
 ORDER = ".order.json"
@@ -37,9 +39,12 @@ def leave_directions() -> None:
     """Runs in the process that starts the job, and tells the job two things that Ray only guesses.
 
     The `python` on its PATH may be another, and with several clusters on a machine Ray picks any of them.
+    It also runs in each worker.
     """
     import ray
 
+    if home := os.environ.get(REAL_HOME):
+        os.environ["HOME"] = home
     os.environ[PYTHON] = sys.executable
     os.environ[_CLUSTER] = ray.get_runtime_context().gcs_address
 

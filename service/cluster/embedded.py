@@ -4,11 +4,12 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from . import ray_internals
 from .environment import environment
-from .head import local_head, local_settings, real_home
+from .head import local_head, local_settings
 
 
 @contextmanager
@@ -34,8 +35,9 @@ def embedded_ray(cpus: int | None = None, gpus: int | None = None, **options: An
 
         stack.enter_context(ray_internals.loopback_settings_reread())
         ray_internals.reread_token()
+        # The head has a home of its own, and workers need the real one for ~/.aws and the like.
         given = options.pop("runtime_env", None) or {}
-        runtime_env = {**given, "env_vars": {**real_home(), **given.get("env_vars", {})}}
+        runtime_env = {**given, "env_vars": {"HOME": str(Path.home()), **given.get("env_vars", {})}}
         stack.callback(ray.shutdown)
         ray.init(head.gcs_address, runtime_env=runtime_env, **{"logging_level": logging.ERROR, **options})
         yield head.dashboard

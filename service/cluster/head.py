@@ -16,6 +16,7 @@ import psutil
 
 from ..errors import ClusterError
 from ..settings import Settings
+from .agent import REAL_HOME
 from .autoscaling import FIXED_SIZE
 
 _DASHBOARD_PORT, _MAX_HEADS = 8265, 100
@@ -52,11 +53,6 @@ def local_settings() -> dict[str, str | None]:
     }
 
 
-def real_home() -> dict[str, str]:
-    """What a local head's jobs and workers need, or they would lose ~/.aws and the like."""
-    return {"HOME": str(Path.home())}
-
-
 @contextmanager
 def local_head(cpus: int | None = None, gpus: int | None = None, dashboard: bool = True) -> Iterator[Head]:
     """None of its processes or files outlives the block, and only this user can read them meanwhile."""
@@ -77,6 +73,7 @@ def _started(cpus: int | None, gpus: int | None, dashboard: bool, port: int) -> 
         **os.environ,
         **local_settings(),
         "HOME": str(folder),
+        REAL_HOME: str(Path.home()),
         "TMPDIR": str(folder) if sys.platform == "linux" else os.environ.get("TMPDIR"),
         "PYTHONUSERBASE": site.getuserbase(),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",

@@ -8,7 +8,6 @@ import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -39,9 +38,8 @@ def ray_token() -> str | None:
 
 
 class Jobs:
-    def __init__(self, address: str, token: str | None, variables: Mapping[str, str]) -> None:
-        """`variables` are for the environment of every job."""
-        self.address, self._token, self._variables = address, token, variables
+    def __init__(self, address: str, token: str | None) -> None:
+        self.address, self._token = address, token
         self._shown = without_credentials(address)
         # Ray's client prefers these to the address that it is given.
         self._environment: dict[str, str | None] = dict.fromkeys(("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"))
@@ -84,7 +82,7 @@ class Jobs:
     ) -> tuple[str, Any]:
         """Start a job that serves `request`. Returns its id and its answer; the job may go on after that."""
         job = "-".join(["evotune", *title, secrets.token_hex(3)])
-        variables = {**self._variables, **agent.VARIABLES, SETUP_HOOK_VARIABLE: agent.HOOK}
+        variables = {**agent.VARIABLES, SETUP_HOOK_VARIABLE: agent.HOOK}
         with tempfile.TemporaryDirectory() as scratch:
             parts = [inputs[start : start + PART_BYTES] for start in range(0, len(inputs), PART_BYTES)]
             request = {**request, "job": job, "session": self.session, "parts": len(parts)}

@@ -14,7 +14,6 @@ from ..store.runs import Order, RunStore
 from ..store.status import Status
 from ..text import without_credentials
 from . import agent, standing
-from .head import real_home
 from .jobs import Jobs, ray_token
 
 # Each status read through a job takes the cluster a few seconds.
@@ -31,7 +30,7 @@ class Cluster:
         is_local = local and address.replace("//localhost:", "//127.0.0.1:") == local.address
         self._token_file = Settings().token_file() if is_local else None
         token = self._token_file.read_text() if self._token_file else ray_token()
-        self.jobs = Jobs(address, token, real_home() if is_local else {})
+        self.jobs = Jobs(address, token)
         self._storage = storage
 
     def store(self) -> "RunStore | JobStore":

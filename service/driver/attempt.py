@@ -109,7 +109,7 @@ class Attempt:
         from .trackers import tracking
 
         counts, planned, first = tuner.progress.counts, self._budget.limits.planned, self._share is None
-        # Closing steps can use every slot.
+        # With only closing steps left, it can use every slot.
         wanted = None if planned is None or planned <= counts.candidates else planned - counts.candidates
         self._share = Share(demand, tuner.spec.slots, wanted, self._shared)
         with ExitStack() as stack:

@@ -76,7 +76,9 @@ class RunTuner:
         os.environ.update(_TUNE_SETTINGS)
         # The run's log tells of failures.
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        with tempfile.TemporaryDirectory() as scratch, suppress(Finished):
+        # Among Ray's files, which go with it even if this process is killed.
+        among = ray.get_runtime_context().get_temp_dir()
+        with tempfile.TemporaryDirectory(dir=among) as scratch, suppress(Finished):
             tune.Tuner(
                 tune.with_resources(CohortTrainer, {"cpu": demand.cpus, "gpu": demand.gpus}),
                 tune_config=tune.TuneConfig(

@@ -107,6 +107,7 @@ def test_a_client_with_no_shared_disk_has_the_whole_service(cluster, distant, pr
     status = program.json("status", "far", *where)
     assert (status["status"], status["slots"], status["actor_starts"]) == ("running", 2, 2)
     assert [call["gpus"] for call in probe.held()] == [[0], [0]]
+    assert {call["home"] for call in probe.held()} == {str(Path.home())}
 
     job = cluster.api(f"/api/jobs/{status['job']}")
     assert (job["metadata"]["name"], job["metadata"]["kind"]) == ("far", "tune")
@@ -117,12 +118,14 @@ def test_a_client_with_no_shared_disk_has_the_whole_service(cluster, distant, pr
 
     follower = program.start("logs", "far", "--follow", *where)
     program("stop", "far", "--detach", *where)
-    eventually(lambda: distant.get("far").status().status == "stopping")
+    # The held trials may have timed out by the time that a job has answered.
+    eventually(lambda: distant.get("far").status().status in ("stopping", "stopped"))
     probe.release()
     log = follower.communicate(timeout=300)[0].splitlines()
     assert "Stopped: " in log[-1] and len(log) == len(set(log))
     trials = program.json("trials", "far", *where)
-    assert program.json("best", "far", *where)["config"] == min(trials, key=lambda c: c["loss"])["config"]
+    best = min((trial for trial in trials if trial["status"] == "finished"), key=lambda c: c["loss"])
+    assert program.json("best", "far", *where)["config"] == best["config"]
     more = len(trials) + 3
     assert program.json("resume", "far", "--trials", more, *where)["candidates"] == more
     program("delete", "far", *where)
