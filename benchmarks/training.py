@@ -35,12 +35,14 @@ def run_keras(folder, expert):
         import keras
         import tensorflow as tf
 
-        options = {}
+        options, rows = {}, len(data["x_train"])
         if expert:
             if not tf.config.threading.get_intra_op_parallelism_threads():
                 tf.config.threading.set_intra_op_parallelism_threads(1)
                 tf.config.threading.set_inter_op_parallelism_threads(1)
-            options = {"jit_compile": True, "steps_per_execution": len(data["x_train"]) // BATCH + 1}
+            # Whole batches, since a ragged last one would be compiled again.
+            rows -= rows % BATCH
+            options = {"jit_compile": True, "steps_per_execution": rows // BATCH}
         layers = [
             keras.Input(data["x_train"].shape[1:]),
             keras.layers.LSTM(config["units"]),
@@ -48,8 +50,12 @@ def run_keras(folder, expert):
         ]
         model = keras.Sequential(layers)
         model.compile(keras.optimizers.Nadam(config["learning_rate"], epsilon=1e-8), "mse", **options)
-        model.fit(data["x_train"], data["y_train"], batch_size=BATCH, epochs=EPOCHS, verbose=0)
-        loss = model.evaluate(data["x_valid"], data["y_valid"], batch_size=len(data["x_valid"]), verbose=0)
+        model.fit(data["x_train"][:rows], data["y_train"][:rows], batch_size=BATCH, epochs=EPOCHS, verbose=0)
+        if expert:
+            # A direct call, since `evaluate` would compile a program for one use.
+            loss = float(np.mean((model(data["x_valid"]).numpy() - data["y_valid"]) ** 2))
+        else:
+            loss = model.evaluate(data["x_valid"], data["y_valid"], len(data["x_valid"]), verbose=0)
         tune.report({"loss": loss * float(data["span"]) ** 2})
 
     configs = json.loads((folder / "configs.json").read_text())
