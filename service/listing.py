@@ -52,9 +52,9 @@ def flattened(nested: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def standing(candidate: Candidate) -> tuple[bool, float]:
-    """Sorts the best first. Pruned candidates trained less, so they follow those that finished."""
-    return candidate.status != "finished", candidate.rank
+def standing(candidate: Candidate) -> tuple[bool, bool, float]:
+    """Sorts the best first. Those that broke a constraint follow, and then those that were pruned."""
+    return not candidate.eligible, candidate.status != "finished", candidate.rank
 
 
 def metrics_of(candidate: Candidate, metric: Metric) -> dict[str, Any]:

@@ -23,7 +23,9 @@ class Candidate:
     # Whatever else the searcher needs to replay it.
     origin: dict[str, Any] = field(default_factory=dict)
 
-    status: Literal["running", "finished", "diverged", "failed", "timed_out", "interrupted"] = "running"
+    status: Literal["running", "finished", "pruned", "diverged", "failed", "timed_out", "interrupted"] = (
+        "running"
+    )
     loss: float | None = None
     error: str | None = None
     started: str | None = None
@@ -36,7 +38,7 @@ class Candidate:
         """Sorts the best first, and those without a loss last."""
         return float("inf") if self.loss is None else self.loss
 
-    def as_result(self) -> dict[str, Any] | None:
-        """What a Tune searcher is told of its end; None if it has no loss."""
-        reported = {key: self.details[key] for key in ("cost", "curve") if key in self.details}
-        return None if self.loss is None else {"loss": self.loss, "seconds": self.seconds, **reported}
+    @property
+    def eligible(self) -> bool:
+        """Whether it can be the best: it trained to its end, and kept any constraints."""
+        return self.status == "finished" and self.details.get("feasible", True)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..trainables.errors import InputError
 from .errors import RunFailed
+from .listing import flattened
 from .records import Candidate
+from .specs.values import unpack
 from .store.journal import to_history
 from .store.lease import LEASE_SECONDS, SILENT
 from .store.status import Status
@@ -50,11 +52,12 @@ class Run:
 
     def best(self) -> Document:
         """The result so far. `config` is None until a candidate has been trained."""
-        return Document(self._client.store.result(self.name))
+        result = self._client.store.result(self.name)
+        return Document(unpack(result))
 
     def spec(self) -> dict[str, Any]:
         """The spec as stored."""
-        return self._client.store.describe(self.name)["spec"]
+        return unpack(self._client.store.describe(self.name)["spec"])
 
     def history(self) -> list[Candidate | dict[str, Any]]:
         """Candidates and exchanges, in the order in which they ended."""
@@ -67,15 +70,48 @@ class Run:
         return [entry for entry in self.history() if not isinstance(entry, Candidate)]
 
     def trials(self) -> "pd.DataFrame":
-        """One row a candidate. Its `config` is a dict, and also a column for each key, as `config.units`."""
+        """One row a candidate. Its `config` is a dict, and also a column for each key, as `config.units`.
+
+        Each reported metric has a column of its name. One of evotune's own that it displaces, such as
+        `error`, becomes `candidate.error`.
+        """
         import pandas as pd
 
         candidates = self.candidates()
         table = pd.DataFrame(map(vars, candidates), columns=list(Candidate.__dataclass_fields__))
         for column in ("started", "finished"):
             table[column] = pd.to_datetime(table[column], utc=True)
-        configs = pd.json_normalize([candidate.config for candidate in candidates]).add_prefix("config.")
-        return table.astype({"loss": float}).drop(columns="origin").join(configs)
+        configs = pd.DataFrame([flattened(each.config, "config.") for each in candidates], index=table.index)
+        metrics = pd.DataFrame(
+            [each.details.get("metrics", {}) for each in candidates], table.index, dtype=float
+        )
+        metrics = metrics.rename(
+            columns={name: f"metrics.{name}" for name in ("id", "status", "config", *configs)}
+        )
+        table = table.astype({"loss": float}).drop(columns="origin")
+        # A bare number is filed under `loss` even where it is maximised, and that column is its negative.
+        if "loss" in metrics and metrics.loss.abs().equals(table.loss.abs()):
+            same = metrics.loss.equals(table.loss)
+            metrics = metrics.drop(columns="loss") if same else metrics.rename(columns={"loss": "score"})
+        displaced = {name: f"candidate.{name}" for name in metrics}
+        return pd.concat([table.rename(columns=displaced), metrics, configs], axis=1)
+
+    def front(self) -> "pd.DataFrame":
+        """The rows of `trials` that are Pareto-optimal, the best in the first metric first.
+
+        With one metric, that is the best alone. With repeats, the scores are their means.
+        """
+        best = self.best()
+        if best.kind != "tune":
+            raise InputError(f"Run {self.name} is of kind {best.kind}. Only a tune run has a front.")
+        scores = {best.metric: best.score} if best.get("id") else {}
+        members = best.get("front") or ([{"id": best.id, "scores": scores}] if scores else [])
+        table = self.trials().set_index("id", drop=False).loc[[member["id"] for member in members]]
+        for member in members:
+            for name, score in member["scores"].items():
+                bare = name == "loss" and "score" in table and "candidate.loss" not in table
+                table.loc[member["id"], "score" if bare else name] = score
+        return table.reset_index(drop=True)
 
     def read(self, file: str) -> bytes | None:
         """One of the run's files, or None if it has no such file."""
@@ -88,7 +124,7 @@ class Run:
             status = self.status()
             reason = f"it is {status.status}, with {status.candidates} candidates trained"
             if status.kind == "tune":
-                reason = "it tunes your own code. `evotune export` gives a Keras builder's winner"
+                reason = "it tunes your own code. `evotune export` gives what the best candidate saved"
             raise InputError(f"Run {self.name} has no forecaster: {reason}.")
         from .model import load_model
 
@@ -101,13 +137,26 @@ class Run:
         refit(self, self._client.store, data)
         return self
 
-    def export(self, folder: str | Path) -> None:
-        """Write the model into a folder, for use without evotune."""
-        if keras_model := self.read("model.keras"):
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            (Path(folder) / "model.keras").write_bytes(keras_model)
-        else:
+    def export(self, folder: str | Path, candidate: str | None = None) -> None:
+        """Write the model into a folder, for use without evotune.
+
+        For your own code, that is what the best candidate saved, or the one named.
+        """
+        if (spec := self.spec())["kind"] != "tune":
+            if candidate:
+                raise InputError(f"Run {self.name} exports its one model. Drop --candidate.")
             self.model().export(Path(folder))
+            return
+        from .experiments.tune.export import KERAS_FILE, export
+        from .experiments.tune.result import TuneResult
+
+        result = TuneResult.of(self.best())
+
+        def artifact(id: str) -> bytes | None:
+            delivered = self.read(KERAS_FILE) if spec["builder"] and result and id == result.id else None
+            return delivered or self._client.store.artifact(self.name, id)
+
+        export(result, artifact, bool(spec["builder"]), Path(folder), candidate)
 
     def report(self) -> str:
         """A self-contained HTML page."""

@@ -5,7 +5,9 @@ Only Tune's loop is replaced: here it takes one trial at a time, and trains it i
 
 import json
 import os
+import sys
 import tempfile
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 
 from evotune.service import Client
@@ -34,8 +36,10 @@ class InProcess:
         self.lease = self.client.store.begin(Order(self.run.name))
         self.store = RunWriter(self.lease)
         self.budget = Budget(replace(self.lease.status.limits, planned=trials, budget=seconds), spent=0.0)
-        self.tuner = RunTuner(self.spec, self.store, self.budget)
-        self.workload = self.tuner.workload
+        # A driver has only the stored form of a spec.
+        spec = type(self.spec).model_validate(self.spec.model_dump(mode="json"))
+        self.tuner = RunTuner(spec, self.store, self.budget)
+        self.workload, self._variables, self._path = self.tuner.workload, {}, []
         return self.tuner
 
     def attempt(self, trials=None, seconds=None, gpu_memory=None):
@@ -59,13 +63,30 @@ class InProcess:
             return False
         self.cohorts.append(cohort := tuner.cohorts.open[id])
         tuner.journal.begin(id)
-        outcomes = run_cohort(self.workload, cohort.tasks)
+        with self._as_a_worker():
+            outcomes = run_cohort(self.workload, cohort.tasks)
         # Kept here for the tests, since the store drops most.
         self.artifacts.update((outcome.id, outcome.artifact) for outcome in outcomes if cohort.candidates)
         tuner.journal.finish(id, outcomes)
         for callback in tuner.callbacks:
             callback.on_step_end(iteration=0, trials=[])
         return True
+
+    @contextmanager
+    def _as_a_worker(self):
+        """Users' code moves the process and sets its variables, which must not reach other tests."""
+        before, path = dict(os.environ), list(sys.path)
+        os.environ.update(self._variables)
+        sys.path[:0] = self._path
+        try:
+            with chdir(os.environ["EVOTUNE_HOME"]):
+                yield
+        finally:
+            self._variables = dict(os.environ.items() - before.items())
+            self._path = [entry for entry in sys.path if entry not in path]
+            os.environ.clear()
+            os.environ.update(before)
+            sys.path[:] = path
 
     @property
     def files(self):

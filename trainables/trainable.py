@@ -95,7 +95,7 @@ def _outcomes(workload: Workload, tasks: Sequence[Task]) -> list[Outcome]:
         return workload.run(tasks)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        reason = describe(error)
+        reason = workload.without_secrets(describe(error))
         if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(reason):
             raise WorkerSpoiled(f"Out of memory: {reason}") from None
         if _GPU_ERROR.search(reason):
@@ -114,6 +114,8 @@ class CohortTrainer(tune.Trainable):
         settings, self._tasks = assignment.settings, assignment.tasks
         self._label = settings.label
         os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
+        # Inside Ray's session, where a workload may keep files.
+        os.chdir(Path(str(self.logdir)).parent)
         cap_worker_logs()
         self._gpu_memory = devices.configure(settings.cpus, settings.gpu_share, settings.uses_tensorflow)
         self._workload: Workload = ray.get(settings.workload)

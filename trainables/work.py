@@ -44,6 +44,10 @@ class Workload(ABC):
 
     uses_tensorflow: ClassVar[bool] = True
 
+    def without_secrets(self, text: str) -> str:
+        """An error as reports and logs may show it."""
+        return text
+
     @abstractmethod
     def run(self, tasks: Sequence[Task]) -> list[Outcome]:
         """Carry out one cohort. A task's outcome does not depend on the others in it."""

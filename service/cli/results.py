@@ -88,6 +88,7 @@ def export(
     folder: Annotated[Path, Parameter(help="A new or empty folder.")],
     /,
     *,
+    candidate: Annotated[str | None, Parameter(help="For your own code: this one, and not the best.")] = None,
     json: Json = False,
     place: Place = HERE,
 ) -> None:
@@ -96,7 +97,7 @@ def export(
             f"{folder} is not an empty folder, and exporting could overwrite it. Name a new one."
         )
     quiet_tensorflow()
-    place.run(name).export(folder)
+    place.run(name).export(folder, candidate)
     _announce(name, folder, json)
 
 

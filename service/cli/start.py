@@ -48,6 +48,8 @@ def _command(kind: Kind) -> Callable[..., None]:
         for name, value in options.items():
             if value is not None and _shape(fields[name]) is dict:
                 value = _parse_yaml(value, _flag(name))
+            elif value is not None and name == "points_to_evaluate":
+                value = [_parse_yaml(point, _flag(name)) for point in value]
             if value is not None:
                 values[name] = value
         run = place.client().submit(_validated(model, values), began=BEGAN)
@@ -101,7 +103,8 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         metavar=_flag(name) if name in _POSITIONAL else "VALUE",
         negative=None if shape is bool and field.default else (),
         json_list=False,
-        consume_multiple=shape is list,
+        # A field that is usually one word would swallow the FUNCTION after it.
+        consume_multiple=shape is list and not isinstance(field.default, str),
     )
     typed = {list: list[str], bool: bool}.get(shape, str)
     kind = inspect.Parameter.POSITIONAL_ONLY if name in _POSITIONAL else inspect.Parameter.KEYWORD_ONLY

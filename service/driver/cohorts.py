@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ray.tune.search import Searcher
@@ -82,10 +82,20 @@ class Cohorts(NotRestored, Searcher):
         allowance = self.allowance()
         if self._budget.stopping or self._closing:
             return True
-        if self._counts.best_loss is None:
+        if not self._experiment.scored:
             # A run may overrun its budget for a first result, but not for ever.
             return allowance.seconds == 0 and self._counts.candidates >= HOPELESS
         return self._experiment.is_done(allowance)
+
+    def ending(self) -> str:
+        """Why there are no more candidates."""
+        if self._experiment.has_reached_target():
+            return "it reached its target"
+        if self._exhausted:
+            return "every config in the space has been tried"
+        if self.allowance().candidates == 0:
+            return "it reached its limit of candidates"
+        return "it was asked to stop" if self._budget.stopping else "its time was up"
 
     def suggest(self, trial_id: str) -> Any:
         over = self.is_over()
@@ -95,7 +105,13 @@ class Cohorts(NotRestored, Searcher):
         if cohort := cohort or self._closing_step():
             self.open[trial_id] = cohort
             return cohort.config
-        return None if self.open else Searcher.FINISHED
+        if self.open:
+            return None
+        self._experiment.ending = self.ending()
+        if self._exhausted and self._budget.limits.planned:
+            # So that a space that ran out does not look like a run that was cut short.
+            self._budget.limits = replace(self._budget.limits, planned=self._counts.candidates)
+        return Searcher.FINISHED
 
     def withdraw(self, trial_id: str) -> None:
         """Take back a trial that never began."""
@@ -103,7 +119,7 @@ class Cohorts(NotRestored, Searcher):
 
     def tell(self, candidate: Candidate) -> None:
         """Pass on a candidate's end, once it is in the journal."""
-        result = candidate.as_result()
+        result = self._experiment.result_of(candidate)
         self._experiment.searcher.on_trial_complete(candidate.id, result, error=result is None)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
@@ -122,7 +138,7 @@ class Cohorts(NotRestored, Searcher):
         return Cohort([experiment.task(each) for each in candidates], candidates) if candidates else None
 
     def _closing_step(self) -> Cohort | None:
-        if self._counts.best_loss is None or (self.open and not self._closing):
+        if not self._experiment.scored or (self.open and not self._closing):
             return None
         self._closing = True
         tasks = self._experiment.closing_tasks(self.allowance())

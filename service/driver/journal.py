@@ -93,7 +93,7 @@ class Journal(NotRestored, Callback):
         by_id = {outcome.id: outcome for outcome in outcomes}
         if sorted(by_id) != sorted(task.id for task in cohort.tasks):
             raise RuntimeError("A workload must return one outcome for each task.")
-        best = self._progress.counts.best_loss
+        best = experiment.best_loss()
         # Weights first, so that a row never names weights that a kill has lost.
         for outcome in outcomes:
             if outcome.artifact is not None and (cohort.candidates or outcome.id in experiment.scored):
@@ -110,11 +110,11 @@ class Journal(NotRestored, Callback):
                     experiment.record(retrained, outcome.artifact)
                 else:
                     experiment.record_closing(outcome)
-        self._store.drop_artifacts_except(experiment.needed_artifacts())
-        if self._progress.counts.best_loss != best:
+        if experiment.best_loss() != best:
             self._publish()
+        self._store.drop_artifacts_except(experiment.needed_artifacts())
         self._publish_soon()
-        if self._progress.counts.best_loss is None and self._errors.total() >= HOPELESS:
+        if not experiment.scored and self._errors.total() >= HOPELESS:
             raise self._nothing_trained()
 
     def lose(self, trial_id: str, cause: Exception, last_output: Callable[[], str] = str) -> None:
@@ -151,7 +151,7 @@ class Journal(NotRestored, Callback):
         """Once every trial has ended."""
         self._progress.tick(last=True)
         self._publish()
-        if self._progress.counts.best_loss is not None:
+        if self._experiment.scored:
             self._experiment.check_result()
         elif not stopped:
             raise self._nothing_trained()
@@ -166,7 +166,10 @@ class Journal(NotRestored, Callback):
             self._experiment.record(candidate, outcomes[candidate.id].artifact)
 
     def _publish(self) -> None:
-        self._publish_at = None
+        self._publish_at, counts = None, self._progress.counts
+        # With repeats, the best is a mean and not the lowest loss.
+        if (loss := self._experiment.best_loss()) not in (None, counts.best_loss):
+            counts.best_loss, counts.best = loss, self._experiment.describe_loss(loss or 0.0)
         self._experiment.publish()
 
     def _publish_soon(self) -> None:
@@ -214,9 +217,10 @@ def _last_output(trial: Trial) -> str:
 def _ended(candidate: Candidate, outcome: Outcome, cohort: Cohort) -> Candidate:
     loss = float(outcome.loss) if outcome.loss is not None and math.isfinite(outcome.loss) else None
     failure = "timed_out" if cohort.timeout else "failed"
+    success = "pruned" if outcome.pruned else "finished"
     return replace(
         candidate,
-        status="finished" if loss is not None else failure if outcome.error else "diverged",
+        status=success if loss is not None else failure if outcome.error else "diverged",
         loss=loss,
         error=outcome.error,
         finished=now(),

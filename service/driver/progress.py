@@ -98,10 +98,11 @@ class Progress:
             counts.generation = max(counts.generation or 0, candidate.generation)
         if candidate.loss is None:
             counts.failures += 1
+        if not candidate.eligible:
             return
         self._leaders = sorted([*self._leaders, candidate], key=standing)[:_LEADERS]
         if self._leaders[0] is candidate:
-            counts.best_loss, counts.best = candidate.loss, self._describe_loss(candidate.loss)
+            counts.best_loss, counts.best = candidate.loss, self._describe_loss(candidate.rank)
 
     def _describe(self, candidate: Candidate) -> str:
         config = cell(candidate.config)

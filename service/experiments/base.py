@@ -45,6 +45,8 @@ class Experiment(ABC):
         self.best: Candidate | None = None
         # Those whose weights are needed, but were missing or damaged when this attempt began.
         self.lost: list[Candidate] = []
+        # Why the search ended, once it has.
+        self.ending: str | None = None
 
     @classmethod
     @abstractmethod
@@ -73,6 +75,21 @@ class Experiment(ABC):
 
     def task(self, candidate: Candidate) -> Task:
         return Task(candidate.id, candidate.config)
+
+    def result_of(self, candidate: Candidate) -> dict[str, Any] | None:
+        """What the searcher is told of a candidate's end; None if it has no loss."""
+        reported = {key: candidate.details[key] for key in ("cost", "curve") if key in candidate.details}
+        return (
+            None
+            if candidate.loss is None
+            else {"loss": candidate.loss, "seconds": candidate.seconds, **reported}
+        )
+
+    def best_loss(self) -> float | None:
+        return self.best and self.best.loss
+
+    def has_reached_target(self) -> bool:
+        return False
 
     def record(self, candidate: Candidate, artifact: bytes | None) -> None:
         """Take in a candidate that has ended. It may come again, with an artifact that it lacked."""

@@ -10,6 +10,7 @@ from ...searchers import Training
 from ..records import Candidate
 from ..specs.evolution import WARM_START_FILE, EvolutionSpec
 from ..specs.ranges import to_domains
+from ..specs.values import unpack
 from ..store.writer import RunWriter
 from .base import Allowance, Experiment
 
@@ -40,6 +41,13 @@ class Evolving(Experiment):
     def generations(self) -> int | None:
         return self.spec.generations
 
+    def searcher_options(self) -> dict[str, Any]:
+        """Its goal, in the keys of `result_of`, and where it starts."""
+        return {"metric": "loss", "mode": "min", "points_to_evaluate": self.warm_start()}
+
+    def warm_start(self) -> list[dict[str, Any]]:
+        return unpack(json.loads(self.store.read(WARM_START_FILE, optional=True) or "[]"))
+
     def cohort_size(self, allowance: Allowance) -> int:
         return 1
 
@@ -53,15 +61,13 @@ class Evolving(Experiment):
 
         return DifferentialEvolution(
             to_domains(self.space()),
-            metric="loss",
-            mode="min",
             seed=self.spec.seed,
-            points_to_evaluate=json.loads(self.store.read(WARM_START_FILE, optional=True) or "[]"),
             strategy=self.strategy(),
             population=self.spec.population,
             nadam=self.spec.nadam,
             steps=self.spec.steps,
             training=self.training(),
+            **self.searcher_options(),
         )
 
     def callbacks(self, on_exchange: Callable[[dict[str, Any]], None]) -> list["Callback"]:
@@ -76,7 +82,7 @@ class Evolving(Experiment):
     def replay(self, history: Sequence[Candidate | dict[str, Any]]) -> None:
         for entry in history:
             if isinstance(entry, Candidate):
-                self.searcher.replay(entry.id, entry.config, entry.origin, entry.as_result())
+                self.searcher.replay(entry.id, entry.config, entry.origin, self.result_of(entry))
                 self._last_number = max(self._last_number, int(entry.id[1:]))
             else:
                 self.searcher.replay_exchange(entry)
@@ -91,8 +97,11 @@ class Evolving(Experiment):
         epochs, parent = (config.pop("epochs"), config.pop("parent")) if self.training() else (None, None)
         return Candidate(id, config, origin["population"], origin["generation"], epochs, parent, origin)
 
+    def has_reached_target(self) -> bool:
+        return bool(
+            self.best and self.spec.target_loss is not None and self.best.rank <= self.spec.target_loss
+        )
+
     def is_done(self, allowance: Allowance) -> bool:
-        target, seconds = self.spec.target_loss, allowance.seconds
-        if target is not None and self.best and self.best.rank <= target:
-            return True
-        return seconds is not None and seconds <= self.reserved_seconds(allowance)
+        late = allowance.seconds is not None and allowance.seconds <= self.reserved_seconds(allowance)
+        return late or self.has_reached_target()

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..records import Candidate
-from .blocks import Block, Chart, Section, Table, Text, counted, percent
+from .blocks import Block, Chart, Section, Table, Text, counted, percent, spelled
 from .charts import BLUE, RED, STEPS, bar_chart, chart, log_scale, tick_label
 from .importance import FEWEST, Importance, equally_trained, importance_among
 from .scores import Score, ScoreAxis, ranked, scored, thinned
@@ -20,6 +20,8 @@ _LEAST_EXPLAINED = 0.15
 
 def hyperparameters(run: Snapshot) -> Section:
     space, leaders = searched_space(run.spec, run.result), ranked(run.candidates)
+    # With repeats, the best is not the one with the lowest loss.
+    leaders.sort(key=lambda each: each.id != run.result.get("id"))
     found = importance_among(run.candidates, space)
     shares, best = found.shares if found else {}, leaders[0] if leaders else None
     listed = sorted(dimensions(space), key=lambda each: (not each.searched, -shares.get(each.name, 0)))
@@ -28,7 +30,7 @@ def hyperparameters(run: Snapshot) -> Section:
         [
             each.name,
             each.describe(),
-            best and option_name(each.value(best.config)),
+            best and (None if (value := each.value(best.config)) is None else spelled(value)),
             percent(shares.get(each.name)),
         ]
         for each in listed
@@ -87,13 +89,15 @@ def _panels(run: Snapshot, searched: Sequence[Dimension], best: Candidate) -> li
 
 def _panel(dimension: Dimension, dots: Sequence[Candidate], best: Candidate, axis: ScoreAxis) -> Chart:
     options, entry = dimension.options or [], dimension.entry
+    dots = [dot for dot in dots if dimension.position(dot.config) is not None]
 
     def draw(axes: Axes) -> None:
         places = np.array([dimension.position(dot.config) for dot in dots], float)
         if options:
             places += np.random.default_rng(0).uniform(-0.2, 0.2, len(places))
         axis.scatter(axes, places, dots, color=BLUE)
-        axes.axvline(dimension.position(best.config), color=RED, linestyle="--", linewidth=1)
+        if (place := dimension.position(best.config)) is not None:
+            axes.axvline(place, color=RED, linestyle="--", linewidth=1)
         if not options:
             # So that the axis spans the whole range, wherever the candidates lie.
             axes.update_datalim([(entry["low"], 1), (entry["high"], 1)], updatey=False)
@@ -116,10 +120,12 @@ def _panel(dimension: Dimension, dots: Sequence[Candidate], best: Candidate, axi
 
 
 def _leaders(run: Snapshot, searched: Sequence[Dimension], leaders: Sequence[Candidate]) -> Table:
+    leaders = leaders[:_LEADERS]
+    searched = [each for each in searched if any(each.position(one.config) is not None for one in leaders)]
     score, searched, trained = Score.of(run), searched[:_MOST_PANELS], bool(leaders[0].epochs)
     columns = ["candidate", score.name, *["epochs"] * trained, *(each.name for each in searched)]
     rows = [
         [one.id, score(one.loss), *[one.epochs] * trained, *(each.value(one.config) for each in searched)]
-        for one in leaders[:_LEADERS]
+        for one in leaders
     ]
     return Table("The best candidates", columns, rows, "The command evotune trials lists them all.", chosen=0)

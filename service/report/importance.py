@@ -57,7 +57,7 @@ def equally_trained(candidates: Sequence[Candidate]) -> list[Candidate]:
     """
     groups: dict[int, list[Candidate]] = defaultdict(list)
     for candidate in candidates:
-        if candidate.status in ("finished", "diverged", "failed"):
+        if candidate.status in ("finished", "pruned", "diverged", "failed"):
             groups[candidate.epochs or 0].append(candidate)
     return max(groups.items(), key=lambda group: (len(group[1]), group[0]), default=(0, []))[1]
 
@@ -69,7 +69,12 @@ def importance_among(candidates: Sequence[Candidate], space: Mapping[str, Any]) 
     losses = [np.inf if peer.loss is None else peer.loss for peer in peers]
     if len(peers) < FEWEST or len(set(losses)) < 2 or not searched:
         return None
-    ranks = _ranks(losses)
+    # One that was pruned ranks behind all that trained for longer.
+    rounds = [
+        -peer.details["rounds"] if peer.status == "pruned" else -np.inf if peer.loss is not None else 0
+        for peer in peers
+    ]
+    ranks = _ranks(_ranks(rounds) * (2 * len(peers) + 2) + _ranks(losses))
     misses = _shuffle_each([_encode(dimension, peers) for dimension in searched], ranks) / ranks.var()
     # A shuffle takes the right value away and puts a wrong one in, so it adds an input's variance twice.
     rises = (misses[1:] - misses[0]) / 2
@@ -83,7 +88,7 @@ def importance_among(candidates: Sequence[Candidate], space: Mapping[str, Any]) 
     )
 
 
-def _ranks(values: Sequence[float]) -> np.ndarray:
+def _ranks(values: Sequence[Any] | np.ndarray) -> np.ndarray:
     """Ranks make the scale of a loss or a range irrelevant, and one huge loss harmless."""
     from scipy.stats import rankdata
 
@@ -92,9 +97,16 @@ def _ranks(values: Sequence[float]) -> np.ndarray:
 
 def _encode(dimension: Dimension, peers: Sequence[Candidate]) -> np.ndarray:
     """[candidate, column]: one column of ranks for numbers, and one for each common option otherwise."""
-    if all(isinstance(option, int | float) for option in dimension.options or ()):
-        return _ranks([dimension.value(peer.config) for peer in peers])[:, None]
-    places = np.array([dimension.position(peer.config) for peer in peers])
+    numeric = all(isinstance(option, int | float) for option in dimension.options or ())
+    found = [(dimension.value if numeric else dimension.position)(peer.config) for peer in peers]
+    # Where it is inactive it takes random active values, or it would get the credit for its branch.
+    stand_ins = np.random.default_rng(0).choice(
+        [each for each in found if each is not None] or [0], len(found)
+    )
+    values = [stand_in if each is None else each for each, stand_in in zip(found, stand_ins, strict=True)]
+    if numeric:
+        return _ranks(values)[:, None]
+    places = np.array(values, int)
     return places[:, None] == np.argsort(-np.bincount(places), kind="stable")[:_MOST_OPTIONS]
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from ..records import Candidate
 from .blocks import Block, Chart, Section, Table, Text, counted, spelled
 from .charts import BLUE, COLOURS, GREY, RED, chart, spread_over, whole_axis
-from .scores import Score, ScoreAxis, ranked, scored, thinned
+from .scores import Score, ScoreAxis, scored, thinned
 from .snapshot import Snapshot
 
 POPULATIONS = {"de": ("DE", BLUE), "nadam": ("Nadam", RED)}
@@ -43,7 +43,9 @@ def _generations(run: Snapshot, score: Score, candidates: Sequence[Candidate]) -
             if own := [candidate for candidate in candidates if candidate.population == key]:
                 dots = thinned(own, _MOST_DOTS)
                 axis.scatter(axes, [places[dot.id] for dot in dots], dots, color=colour, label=name)
-                best = axis.heights(np.minimum.accumulate([candidate.loss or 0.0 for candidate in own]))
+                best = axis.heights(
+                    np.minimum.accumulate([each.rank if each.eligible else np.inf for each in own])
+                )
                 gains = np.flatnonzero(np.diff(best, prepend=np.nan) != 0)
                 along = [*(places[own[gain].id] for gain in gains), max(places.values())]
                 heights = [*best[gains], best[-1]]
@@ -144,4 +146,4 @@ def _lines(candidates: Sequence[Candidate]) -> list[list[Candidate]]:
 
 
 def _best_leg(line: Sequence[Candidate]) -> Candidate:
-    return ranked(line)[0]
+    return min(line, key=lambda leg: leg.rank)

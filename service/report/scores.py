@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..listing import Metric
 from ..records import Candidate
 from .blocks import with_unit
 from .charts import floats, log_scale, spread_over, tick_label
@@ -27,7 +28,8 @@ class Score:
     def of(cls, run: Snapshot) -> Self:
         if run.spec["kind"] == "search":
             return cls(with_unit("validation RMSE", run.result.get("unit")), rooted=True)
-        return cls(run.spec["metric"], maximised=run.spec["mode"] == "max")
+        metric = Metric.of(run.spec)
+        return cls(metric.name, maximised=metric.maximised)
 
     def __call__(self, loss: Any) -> Any:
         if loss is None:
@@ -78,8 +80,8 @@ def scored(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def ranked(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Those with a loss, the best first."""
-    return sorted(scored(candidates), key=lambda candidate: candidate.loss or 0.0)
+    """Those that can be the best, the best first."""
+    return sorted((each for each in candidates if each.eligible), key=lambda candidate: candidate.loss or 0.0)
 
 
 def thinned(candidates: Sequence[Candidate], most: int) -> list[Candidate]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..listing import Listing
 from ..records import Candidate
+from ..specs.values import unpack
 from ..store.journal import to_history
 from ..store.status import Status
 from .blocks import with_unit
@@ -29,6 +30,7 @@ class Snapshot:
     @classmethod
     def read(cls, store: "RunStore | JobStore", name: str) -> Self:
         found = store.snapshot(name)
+        found["spec"] = unpack(found["spec"])
         return cls(history=to_history(**found.pop("journal")), **found)
 
     @cached_property

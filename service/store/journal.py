@@ -7,6 +7,7 @@ from pydantic_core import from_json
 
 from ..errors import DamagedRun
 from ..records import Candidate
+from ..specs.values import unpack
 from .files import Files, attempt_of
 from .lease import Lease
 
@@ -74,10 +75,14 @@ def read_journal(files: Files, run: str, attempt: int) -> list[dict[str, Any]]:
 
 def to_history(rows: list[dict[str, Any]], alive: bool) -> list[Candidate | dict[str, Any]]:
     """Rows as candidates and exchanges. What a dead run was training is interrupted."""
-    history = [Candidate(**row["candidate"]) if "candidate" in row else row["exchange"] for row in rows]
+    history = [_candidate(row["candidate"]) if "candidate" in row else row["exchange"] for row in rows]
     return [
         replace(entry, status="interrupted")
         if isinstance(entry, Candidate) and entry.status == "running" and not alive
         else entry
         for entry in history
     ]
+
+
+def _candidate(row: dict[str, Any]) -> Candidate:
+    return Candidate(**row | {"config": unpack(row["config"])})

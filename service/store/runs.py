@@ -12,6 +12,7 @@ from ..experiments.kinds import KINDS
 from ..records import now
 from ..settings import Settings
 from ..specs.base import checked_name
+from ..specs.ranges import from_format_1
 from ..text import without_credentials
 from .files import attempt_of, encode, escaped, open_files
 from .journal import read_journal, read_lines
@@ -64,7 +65,7 @@ class RunStore:
                     "Use the evotune that wrote it, or a newer one."
                 )
             case {"format": int(), "kind": str(kind), "created": str(), "spec": dict()} if kind in KINDS:
-                return document
+                return _tune_of_format_1(document) if (document["format"], kind) == (1, "tune") else document
         raise DamagedRun(path, "it does not describe a run")
 
     def spec_for(self, order: Order) -> dict[str, Any]:
@@ -138,6 +139,14 @@ class RunStore:
         if missing:
             raise DamagedRun(f"{name}/{missing}", "it is missing")
         return self.files.read_whole(f"{name}/files/{escaped(file)}")
+
+    def artifact(self, name: str, candidate: str) -> bytes | None:
+        """What a candidate left, if that is still kept."""
+        self.describe(name)
+        files = [
+            file for file in self.files.names(f"{name}/artifacts") if file.partition("@")[0] == candidate
+        ]
+        return self.files.read_whole(f"{name}/artifacts/{files[-1]}", archive=True) if files else None
 
     def output(self, name: str, candidate: str) -> str:
         """What a candidate printed, with any traceback. It is stored when the candidate ends."""
@@ -235,6 +244,13 @@ class RunStore:
             limits = replace(limits, budget=None)
         lease.renew(limits=replace(limits, planned=order.trials or limits.planned))
         return lease
+
+
+def _tune_of_format_1(run: dict[str, Any]) -> dict[str, Any]:
+    """With a spec that means today what it meant then, when a function ignored `epochs`."""
+    spec = run["spec"]
+    epochs = spec.get("epochs") if spec.get("builder") else None
+    return run | {"spec": spec | {"epochs": epochs, "space": from_format_1(spec.get("space", {}))}}
 
 
 def _safe(name: str) -> str:

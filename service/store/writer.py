@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
 from ..errors import DamagedRun
 from ..records import Candidate, now
+from ..specs.values import pack
 from ..text import printable
 from .files import encode, escaped
 from .journal import LineWriter, read_journal, to_history
@@ -92,7 +92,9 @@ class RunWriter:
 
     def record_candidates(self, candidates: Sequence[Candidate]) -> None:
         ended = any(candidate.status != "running" for candidate in candidates)
-        self._journal.add([encode({"candidate": asdict(c)}) for c in candidates], durable=ended)
+        self._journal.add(
+            [encode({"candidate": vars(c) | {"config": pack(c.config)}}) for c in candidates], durable=ended
+        )
 
     def show_running(self) -> None:
         """Write out the rows of started candidates that a bucket has been spared so far."""

@@ -51,6 +51,7 @@ def broken(config):
 
 
 def crashing(config):
+    print(f"in a {config['mood']} mood")
     if config["mood"] == "fatal":
         os._exit(1)
     while config["mood"] == "stuck":

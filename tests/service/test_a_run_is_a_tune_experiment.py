@@ -61,6 +61,8 @@ def test_a_trial_that_hangs_is_timed_out_and_the_rest_are_delivered(ray_session,
     statuses = {candidate.config["mood"]: candidate.status for candidate in driver.candidates}
     assert statuses == {"calm": "finished", "stuck": "timed_out", "cheerful": "finished"}
     assert driver.summary["score"] == 1
+    stuck = next(candidate.id for candidate in driver.candidates if candidate.status == "timed_out")
+    assert next(driver.run.logs(candidate=stuck)) == "in a stuck mood"
 
 
 def test_a_worker_that_ran_out_of_memory_is_replaced(ray_session, probe):

@@ -6,9 +6,9 @@ import pytest
 from evotune.service import Client, RunFailed, TuneSpec
 from evotune.service.experiments.tune.source import collect
 from evotune.trainables.bundles import bundle
-from evotune.trainables.own_code.workload import Leg, OwnKerasModel
+from evotune.trainables.own_code.rounds import Aim, Leg
+from evotune.trainables.own_code.workload import OwnKerasModel
 from evotune.trainables.work import Task
-from pydantic import ValidationError
 
 OBJECTIVES = Path(__file__).with_name("objectives.py")
 
@@ -24,13 +24,8 @@ def test_a_function_travels_with_the_modules_it_imports_and_nothing_else(tmp_pat
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert set(collect([f"{tmp_path}/train.py:objective"], ["data"])) == set(files) - {"secrets.py"}
-
-
-def test_a_function_is_stored_by_where_it_is_written():
-    assert TuneSpec(function=runpy.run_path, space={"x": [1]}).function == f"{runpy.__file__}:run_path"
-    with pytest.raises(ValidationError, match="top level of a"):
-        TuneSpec(function=lambda config: 0, space={"x": [1]})
+    spec = TuneSpec(function=f"{tmp_path}/train.py:objective", space={"x": [1]}, include=["data"])
+    assert set(collect(spec).files) == set(files) - {"secrets.py"}
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +73,7 @@ def test_a_keras_candidate_continues_exactly_where_its_parent_stopped(tmp_path, 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     code = bundle({"keras_objectives.py": OBJECTIVES.read_bytes()})
-    workload = OwnKerasModel(code, "loss", False, 0, "keras_objectives:build", "keras_objectives:dataset")
+    workload = OwnKerasModel(code, Aim(("loss",)), 0, "keras_objectives:build", "keras_objectives:dataset")
     config = {"rate": 0.1, "batch_size": 64}
     whole, parent = workload.run([Task("whole", config, Leg(0, 6, None)), Task("a", config, Leg(0, 2, None))])
     [child] = workload.run([Task("b", config, Leg(2, 6, parent.artifact))])

@@ -1,51 +1,176 @@
 """Collects the user's code for a run, without running any of it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+import inspect
+import os
+import pickletools
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ....trainables.errors import InputError
+from ...specs.values import Opaque, opaques, pickled
+from .commands import split
+from .spec import TuneSpec
 
 # The code is held in the memory of the client, the driver and every worker.
-MOST_BYTES = 2**30
+MAX_BYTES = 2**30
+_SCRIPTS = {".py", ".sh", ".r", ".jl", ".js", ".mjs", ".rb", ".pl", ".lua"}
+# Where a command's script lies in a run if it is not under the current folder.
+_OUTSIDE = "_script"
+
+
+@dataclass(frozen=True)
+class Source:
+    # By path, relative to the folder that the code runs in.
+    files: dict[str, bytes]
+    # A pickled dict of the objects that labels stand for, or nothing.
+    objects: bytes
+    # As a worker names them: the function; the builder and the dataset; or the command's arguments.
+    entry: list[str]
 
 
 def importable(reference: str) -> str:
     """How a worker names it, with the collected files on its path."""
     place, _, name = reference.rpartition(":")
-    return f"{Path(place).stem}:{name}" if place.endswith(".py") else reference
+    return f"{Path(place).name}:{name}" if place.endswith(".py") else reference
 
 
-def collect(references: Sequence[str], include: Sequence[str]) -> dict[str, bytes]:
-    """The named files, the modules beside them that they import, and `include`, by relative path."""
-    named = [reference.rpartition(":")[::2] for reference in references]
-    folders = {Path(place).absolute().parent if place.endswith(".py") else None for place, _ in named} - {
-        None
-    }
-    if len(folders) > 1:
-        raise InputError("The builder and the dataset are in different folders. Put their files in one.")
-    root = folders.pop() if folders else None
-    root = root or Path.cwd()
-    pending: list[Path] = []
+def collect(spec: TuneSpec) -> Source:
+    """What the spec names, the user's modules that this imports, and `include`."""
+    callables = [_storable(name) for name in (spec.function, spec.builder, spec.dataset) if name]
+    if lost := [name for name in callables if name.startswith("<") and not isinstance(name, Opaque)]:
+        raise InputError(f"{lost[0]} only stands for a Python object. Pass that object itself.")
+    named = [name.rpartition(":")[::2] for name in callables if not isinstance(name, Opaque)]
+    root, files = _root(callables), {}
     for place, name in named:
         if place.endswith(".py"):
             _check_defines(Path(place), name)
-            pending.append(Path(place).absolute())
-        else:
-            pending += _local_module(root, place)
-    found: set[Path] = set()
-    while pending:
-        if (file := pending.pop()) not in found:
-            found.add(file)
-            pending += [path for module in _imports(file) for path in _local_module(root, module)]
-    for name in include:
-        found.update(_included(root, name))
-    if (size := sum(file.stat().st_size for file in found)) > MOST_BYTES:
+        files |= _with_imports(
+            root, [Path(place).absolute()] if place.endswith(".py") else _module(root, place)
+        )
+    labelled = {label: label.value for label in opaques([callables, spec.space, spec.points_to_evaluate])}
+    try:
+        objects = pickled({str(label): value for label, value in labelled.items()}) if labelled else b""
+    except ValueError as error:
+        raise InputError(f"{next(iter(labelled))}: {error}.") from None
+    for folder, module in _pickled_modules(objects, root):
+        with suppress(InputError):  # A string that only looks like a module may name any file.
+            files |= _with_imports(folder, _module(folder, module))
+    entry = _command(spec.command, files) if spec.command else list(map(importable, callables))
+    if spec.function and spec.epochs and not objects and files:
+        _check_has_rounds(list(files.values()))
+    for name in spec.include:
+        files |= {file.relative_to(root).as_posix(): file for file in _included(root, name)}
+    if (size := len(objects) + sum(file.stat().st_size for file in files.values())) > MAX_BYTES:
         raise InputError(
             f"The code and its included files hold {size / 2**30:.1f} GiB, and the limit is 1 GiB. "
             "Put large data on storage that the workers can reach, and read it from there."
         )
-    return {file.relative_to(root).as_posix(): file.read_bytes() for file in found}
+    return Source({name: file.read_bytes() for name, file in files.items()}, objects, entry)
+
+
+def _file_of(name: str) -> Path | None:
+    """Of a "file.py:name", or of a function that stands in a file of its own, outside any package."""
+    if not isinstance(name, Opaque):
+        return Path(place).absolute() if (place := name.rpartition(":")[0]).endswith(".py") else None
+    module = inspect.getmodule(name.value) if inspect.isfunction(name.value) else None
+    alone = module and not module.__package__ and _is_users(module)
+    return Path(str(module.__file__)).absolute() if module and alone else None
+
+
+def _storable(name: str) -> str:
+    """A script's function is read from its file if a pickle would lose `__file__`, or cannot be made."""
+    if not (isinstance(name, Opaque) and (file := _file_of(name)) and name.value.__module__ == "__main__"):
+        return name
+    text, function = file.read_text(errors="replace"), name.value
+    if "__main__" not in text or function.__globals__.get(function.__qualname__) is not function:
+        return name
+    with suppress(ValueError):
+        if "__file__" not in text and pickled(function):
+            return name
+    return f"{file}:{function.__name__}"
+
+
+def _root(callables: list[str]) -> Path:
+    """The folder that the code runs in a copy of."""
+    folders = {file.parent for file in map(_file_of, callables) if file}
+    if len(folders) > 1:
+        raise InputError("The builder and the dataset are in different folders. Put their files in one.")
+    return folders.pop() if folders else Path.cwd()
+
+
+def _is_users(module: Any) -> bool:
+    file = Path(getattr(module, "__file__", None) or "")
+    installed = {"site-packages", "dist-packages"}.intersection(file.parts)
+    return file.suffix == ".py" and not (installed or file.is_relative_to(sysconfig.get_path("stdlib")))
+
+
+def _pickled_modules(objects: bytes, root: Path) -> Iterator[tuple[Path, str]]:
+    """The user's modules that a pickle names, each with the folder that it is imported from."""
+    texts = {text for code, text, _ in pickletools.genops(objects or b".") if code.name == "SHORT_BINUNICODE"}
+    nearby = {path.stem for path in root.iterdir()} if objects else set()
+    for name in sorted(map(str, texts)):
+        module, top = sys.modules.get(name), name.partition(".")[0]
+        if top in ("__main__", "evotune"):
+            continue
+        if module and _is_users(module):
+            file = Path(str(module.__file__)).absolute()
+            yield file.parents[min(name.count(".") + (file.stem == "__init__"), len(file.parents) - 1)], name
+        elif not module and top in nearby and ((root / f"{top}.py").is_file() or _is_package(root / top)):
+            yield root, name  # The function may import it when it is called.
+
+
+def _is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").is_file()
+
+
+def _command(command: str, files: dict[str, Path]) -> list[str]:
+    """Adds the files that the arguments name, and gives the arguments as they are inside the run."""
+    root, arguments = Path.cwd(), split(command)
+    for place, argument in enumerate(arguments):
+        flag, equals, text = argument.rpartition("=") if argument.startswith("-") else ("", "", argument)
+        if place and arguments[place - 1] == "-m" and all(map(str.isidentifier, text.split("."))):
+            files |= _with_imports(root, _module(root, text))
+        file = Path(os.path.normpath(root / text))
+        first = not (files or flag) and "{" not in text and not re.search(r"\s", text)
+        script = first and file.suffix.lower() in _SCRIPTS and (place < 2 or os.path.isfile(file))  # noqa: PTH113
+        if not os.path.isfile(file) or (place == 0 and "/" not in text):  # noqa: PTH113  Path raises on long names.
+            if script and not Path(text).is_absolute() and (place or "/" in text):
+                raise InputError(f"The command's script {text} is not in {root}. Check its path.")
+            continue
+        if not (script or not Path(text).is_absolute()):
+            continue  # Every node is expected to have it.
+        if not (inside := file.is_relative_to(root)) and not script:
+            raise InputError(f"{text} is outside {root}. Move or link it there, or give its absolute path.")
+        folder = file.parent.relative_to(root) if inside else Path(_OUTSIDE)
+        found = _with_imports(file.parent, [file]) if file.suffix == ".py" else {file.name: file}
+        files |= {(folder / name).as_posix(): path for name, path in found.items()}
+        if not inside or Path(text).is_absolute():
+            arguments[place] = f"{flag}{equals}./{(folder / file.name).as_posix()}"
+    return arguments
+
+
+def _check_has_rounds(files: list[Path]) -> None:
+    if not any(re.search(rb"(?i)yield|report|\bray\b", file.read_bytes()) for file in files):
+        raise InputError(
+            "--epochs counts the rounds that a function yields or reports, and this one only returns. "
+            "Drop --epochs, or yield the metrics after each epoch."
+        )
+
+
+def _with_imports(root: Path, pending: list[Path]) -> dict[str, Path]:
+    found: set[Path] = set()
+    while pending:
+        if (file := pending.pop()) not in found:
+            found.add(file)
+            pending += [path for module in _imports(file) for path in _module(root, module)]
+    return {file.relative_to(root).as_posix(): file for file in found}
 
 
 def _parse(file: Path) -> ast.Module:
@@ -76,7 +201,7 @@ def _imports(file: Path) -> Iterator[str]:
             yield node.module
 
 
-def _local_module(root: Path, module: str) -> list[Path]:
+def _module(root: Path, module: str) -> list[Path]:
     """A module's file, or all of its package; nothing if it is not the user's."""
     top = root / module.partition(".")[0]
     return [top.with_suffix(".py")] if top.with_suffix(".py").is_file() else list(top.glob("**/*.py"))

@@ -1,0 +1,49 @@
+"""Which candidates to stop early: successive halving, against all that came before."""
+
+import math
+import statistics
+from bisect import insort
+from collections import defaultdict
+
+from ...records import Candidate
+
+# Candidates are compared after 1, 2, 4, 8... rounds, between these shares of a whole training. Earlier
+# losses say too little, and stopping later saves too little.
+FIRST_SHARE, LAST_SHARE = 1 / 16, 2 / 3
+# One in this many goes on from each comparison.
+REDUCTION = 3
+# The fewest earlier candidates that make a comparison.
+MIN_PEERS = 3
+
+
+class Pruner:
+    def __init__(self) -> None:
+        # By the logarithm of the round, in order.
+        self._losses: dict[int, list[float]] = defaultdict(list)
+        self._lengths: list[int] = []
+
+    @property
+    def usual_rounds(self) -> float:
+        """Of the latest candidates that ran to their end."""
+        return statistics.median(self._lengths[-9:] or [0])
+
+    def record(self, candidate: Candidate) -> None:
+        if candidate.status == "finished" and "rungs" in candidate.details:
+            self._lengths.append(candidate.details["rounds"])
+        if candidate.details.get("feasible", True):
+            for rung, loss in enumerate(_rungs(candidate)):
+                insort(self._losses[rung], loss)
+
+    def bars(self, leader: Candidate) -> dict[int, float]:
+        """By round, the loss to reach. One that keeps up with the leader goes on, however slow that began."""
+        rounds, pace = self.usual_rounds, dict(enumerate(_rungs(leader)))
+        return {
+            2**rung: max(losses[len(losses) // REDUCTION], pace.get(rung, -math.inf))
+            for rung, losses in self._losses.items()
+            if len(losses) >= MIN_PEERS and FIRST_SHARE * rounds <= 2**rung <= LAST_SHARE * rounds
+        }
+
+
+def _rungs(candidate: Candidate) -> list[float]:
+    """The journal holds infinity as null."""
+    return [math.inf if loss is None else loss for loss in candidate.details.get("rungs", ())]
