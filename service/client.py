@@ -14,11 +14,13 @@ from .cluster import standing
 from .cluster.launch import start_embedded
 from .experiments.kinds import KINDS
 from .experiments.search.spec import SearchSpec
+from .listing import standing as standing_of
 from .run import Run
 from .settings import Settings
 from .specs.base import RunSpec
 from .specs.evolution import WARM_START_FILE
 from .specs.trackers import pack_trackers
+from .specs.values import pack
 from .store.files import encode
 from .store.runs import Order, RunStore
 
@@ -133,8 +135,8 @@ class Client:
 
 def _warm_start(earlier: Run) -> dict[str, bytes]:
     """The input file that holds an earlier run's best few configs."""
-    ranked = sorted((c for c in earlier.candidates() if c.loss is not None), key=lambda c: c.rank)
-    distinct = list({encode(candidate.config): candidate.config for candidate in ranked}.values())
+    ranked = sorted((c for c in earlier.candidates() if c.loss is not None), key=standing_of)
+    distinct = list({encode(config): config for config in (pack(c.config) for c in ranked)}.values())
     if not distinct:
         raise InputError(f"Run {earlier.name} has no trained candidate to start from. Name another run.")
     return {WARM_START_FILE: encode(distinct[:_WARM_START_CONFIGS])}

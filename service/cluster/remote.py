@@ -84,7 +84,13 @@ class JobStore:
         return lambda *arguments: self._cluster.query(query, *arguments)
 
     def read(self, name: str, file: str) -> bytes | None:
-        content = self._cluster.query("read", name, file)
+        return self._bytes("read", name, file)
+
+    def artifact(self, name: str, candidate: str) -> bytes | None:
+        return self._bytes("artifact", name, candidate)
+
+    def _bytes(self, *query: str) -> bytes | None:
+        content = self._cluster.query(*query)
         return None if content is None else base64.b64decode(content)
 
     def watch(self, name: str) -> tuple[dict[str, Any], list[tuple[int, str]]]:
