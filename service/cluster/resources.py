@@ -75,3 +75,8 @@ def live_nodes() -> list[Node]:
 def possible_nodes() -> Sequence[Node]:
     """The nodes that an autoscaler could have at once, or without one those that are there."""
     return max(live_nodes(), largest_cluster(), key=len)
+
+
+def packages_of(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a runtime environment that gives a run's workers the packages that it names."""
+    return {"pip": list(packages)} if (packages := spec.get("packages")) else {}

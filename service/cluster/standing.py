@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 
 import psutil
 
+from ...trainables.own_code.workplace import SHELL_VARIABLES
 from ..errors import ClusterError
 from ..settings import Settings
 from .head import local_head
@@ -86,6 +87,8 @@ def _host() -> None:
         if find():
             return
     record, targets = settings.path(_RECORD), settings.path(_TARGETS)
+    # Users' code should not depend on whichever shell started the cluster.
+    os.environ[SHELL_VARIABLES] = " ".join(os.environ)
     with local_head(size["cpus"], size["gpus"]) as head:
         targets.unlink(missing_ok=True)
         targets.symlink_to(head.folder / _TARGETS)

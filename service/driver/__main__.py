@@ -4,6 +4,7 @@ import os
 
 from ..cluster.embedded import embedded_ray
 from ..cluster.launch import instructions
+from ..cluster.resources import packages_of
 from ..store.lease import Lease
 from ..store.runs import RunStore
 from .attempt import Attempt
@@ -16,7 +17,8 @@ def main() -> None:
     lease = Lease.adopt(store.files, order["name"], order["claim"])
     attempt = Attempt(store, lease, seconds_since(order["began"], order["elapsed"]), shared=False)
     attempt.trackers = order["trackers"]
-    went_well = attempt.carry_out(embedded_ray(log_to_driver=False))
+    packages = packages_of(store.describe(order["name"])["spec"])
+    went_well = attempt.carry_out(embedded_ray(log_to_driver=False, runtime_env=packages))
     # Leave at once: everything is stored, and after an interrupt a thread may still be loading.
     os._exit(0 if went_well else 1)
 
