@@ -14,7 +14,7 @@ from .output import print_json, print_result, wrapped
 
 _TIME_STAMP = len("2000-01-01T00:00:00Z ")
 # The result or the error says how it ended, and the leaderboard is for those who only have the log.
-_UNSHOWN = re.compile(r"Failed: |Interrupted: |  \d\. ")
+_UNSHOWN = re.compile(r"Failed: |Interrupted: |Leaderboard: |  \d\. ")
 
 
 def see_through(run: Run, place: Place, detach: bool, json: bool) -> None:

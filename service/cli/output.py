@@ -66,7 +66,7 @@ def _cut(text: str, length: int) -> str:
 
 
 def print_result(result: Mapping[str, Any]) -> None:
-    exchanges = f", {result['exchanges']} elite exchanges" if result["exchanges"] else ""
+    exchanges = f", {count} elite exchange{'s' * (count > 1)}" if (count := result["exchanges"]) else ""
     say(f"{result['name']}: {result['status']}, {result['candidates']} candidates{exchanges}")
     for line in result.get("headline", []):
         say(line)

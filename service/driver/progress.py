@@ -41,7 +41,8 @@ class Progress:
         self._first_start: float | None = None
 
     def started(self, candidates: Sequence[Candidate]) -> None:
-        self._first_start = self._first_start or time.monotonic()
+        if self._first_start is None:
+            self._first_start = self._ranked_at = time.monotonic()
         for candidate in candidates:
             if candidate.generation is not None and candidate.generation > self._told_generation:
                 self._untold.setdefault(candidate.generation, set()).add(candidate.id)
@@ -78,7 +79,7 @@ class Progress:
         if due and self.counts.candidates > self._ranked_count:
             self._ranked_at, self._ranked_count = time.monotonic(), self.counts.candidates
             rows = (f"  {place}. {self._describe(each)}" for place, each in enumerate(self._leaders, 1))
-            self._log("\n".join([f"So far: {self._in_words(last)}", *rows]))
+            self._log("\n".join([f"Leaderboard: {self._in_words(last)}", *rows]))
 
     def rate(self) -> float:
         """Candidates a second in this attempt."""

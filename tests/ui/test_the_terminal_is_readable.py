@@ -97,7 +97,7 @@ def test_the_log_has_each_new_best_and_a_leaderboard_at_a_steady_pace(history, m
     [board] = lines[2:]
     # No time left is claimed for what follows the last candidate.
     assert board.split("\n")[:2] == [
-        "So far: 4 of 4 candidates, 1 failed or diverged, best F1 0.3",
+        "Leaderboard: 4 of 4 candidates, 1 failed or diverged, best F1 0.3",
         f"  1. {best}",
     ]
     assert [row[:11] for row in board.split("\n")[2:]] == ["  2. c00003", "  3. c00004"]
