@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from .records import Candidate
@@ -73,6 +74,7 @@ class Listing:
         self.metrics = _columns([metrics_of(each, self.metric) for each in ranked])
         self.config = _columns([flattened(each.config) for each in ranked])
 
+    @cached_property
     def table(self) -> dict[str, list[Any]]:
         """The columns that hold anything, the most telling first."""
         own = {name: [getattr(c, name) for c in self.candidates] for name in ("id", "status", *_FIELDS)}

@@ -91,7 +91,7 @@ def trials(
         columns = _csv_columns(Listing(candidates, run.spec()))
         write_csv(output, list(columns), zip(*columns.values(), strict=True))
     elif not json:
-        columns = Listing(candidates, run.spec()).table()
+        columns = Listing(candidates, run.spec()).table
         print_table(list(columns), zip(*columns.values(), strict=True), whole=False)
 
 

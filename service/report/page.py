@@ -20,7 +20,7 @@ POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 TEMPLATE = Path(__file__).with_name("page.html")
 _MAX_ERRORS = 5
 # Options that name a file.
-_PLACES = ("data", "function", "builder", "dataset", "include")
+_PLACES = ("data", "function", "builder", "dataset", "include", "mlflow")
 
 
 def render_report(run: "Run") -> str:

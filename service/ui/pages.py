@@ -14,7 +14,7 @@ from ..client import Client
 from ..experiments.kinds import KINDS
 from ..listing import Metric, flattened, metrics_of
 from ..report import page as report
-from ..report.blocks import Block, Code, Figures, Link, Section, Table, Text, counted
+from ..report.blocks import Block, Code, Figures, Link, Section, Table, Text, counted, spelled
 from ..report.parallel import parallel_coordinates
 from ..report.progress import best_so_far, curves
 from ..report.snapshot import Snapshot
@@ -131,11 +131,12 @@ class Pages:
             key: getattr(candidate, key)
             for key in ("status", "population", "generation", "epochs", "started", "seconds")
         } | {"continues": candidate.parent and Link(candidate.parent, _path(name, candidate.parent))}
-        facts = [*metrics_of(candidate, metric).items(), *about.items()]
+        facts = metrics_of(candidate, metric)
+        facts |= {key: value for key, value in about.items() if value is not None and key not in facts}
         blocks: list[Block] = [
             *([Text(candidate.error, "lead")] if candidate.error else []),
-            Table("Config", ["name", "value"], list(flattened(candidate.config).items()), half=True),
-            Table("Result", ["name", "value"], [row for row in facts if row[1] is not None], half=True),
+            _named_values("Config", flattened(candidate.config)),
+            _named_values("Result", facts),
             *curves(candidate, metric),
         ]
         lines = self._ask(("log", name, id), lambda: list(Run(self._client, name).logs(candidate=id)))
@@ -146,14 +147,19 @@ class Pages:
 
 def _overview(run: Snapshot) -> str:
     leaders = [row for row, each in enumerate(run.listing.candidates[:_LEADERS]) if each.loss is not None]
-    progress = [*best_so_far([run]), _table(run, "The best candidates", leaders)] if leaders else []
+    names = [name for name in run.listing.table if name not in ("population", "generation")]
+    progress = [*best_so_far([run]), Table("The best candidates", names, _cells(run, names, leaders))]
     log = [Code("\n".join(run.log[-_LOG_LINES:]))] if run.log else []
     verdict = KINDS[run.spec["kind"]].report().SECTIONS[0](run)
-    return _run_page(run, "Overview", [Section("Progress", progress), verdict, Section("Latest log", log)])
+    return _run_page(
+        run,
+        "Overview",
+        [Section("Progress", progress if leaders else []), verdict, Section("Latest log", log)],
+    )
 
 
 def _candidates(run: Snapshot, query: Query) -> str:
-    columns, text = run.listing.table(), _last(query, "filter")
+    columns, text = run.listing.table, _last(query, "filter")
     order = {key: value for key in ("sort", "descending") if (value := _last(query, key))}
     try:
         rows = filtered(columns, text)
@@ -170,22 +176,26 @@ def _candidates(run: Snapshot, query: Query) -> str:
 
     shown, pager = _paged(rows, query)
     title = f"{len(rows):,} of {counted(len(run.candidates), 'candidate')}"
-    table = _table(run, title, shown, heading) if shown else Text(f"{title}.")
+    cells = _cells(run, list(columns), shown)
+    table = Table(title, list(map(heading, columns)), cells, split=False) if shown else Text(f"{title}.")
     sections = [Section("", [*parallel_coordinates(run.listing, rows), table])]
     return _run_page(run, "Candidates", sections, filter=text, order=order, pager=pager)
 
 
-def _table(run: Snapshot, title: str, rows: Sequence[int], heading: Callable[[str], str] = str) -> Table:
-    columns = run.listing.table()
-    ids, *others = columns.values()
-    cells = [[Link(ids[row], _path(run.status["name"], ids[row])), *(c[row] for c in others)] for row in rows]
-    return Table(title, list(map(heading, columns)), cells, split=False)
+def _cells(run: Snapshot, names: Sequence[str], rows: Sequence[int]) -> list[list[Any]]:
+    ids, *others = map(run.listing.table.__getitem__, names)
+    return [[Link(ids[row], _path(run.status["name"], ids[row])), *(c[row] for c in others)] for row in rows]
+
+
+def _named_values(title: str, values: Mapping[str, Any]) -> Table:
+    """Each is spelled alone, since they have no common scale."""
+    return Table(title, ["name", "value"], [[name, spelled(v)] for name, v in values.items()], half=True)
 
 
 def _differences(title: str, links: Sequence[Link], documents: Sequence[Mapping[str, Any]]) -> Block:
     flat = [flattened(document) for document in documents]
     rows = [
-        [name, *(without_credentials(value) if isinstance(value, str) else value for value in values)]
+        [name, *(spelled(without_credentials(v) if isinstance(v, str) else v) for v in values)]
         for name in dict.fromkeys(name for each in flat for name in each)
         if len(set(map(repr, values := [each.get(name) for each in flat]))) > 1
     ]

@@ -51,7 +51,11 @@ class Page(HTMLParser):
             self.tables[self._title][-1].append(data)
 
     def column(self, table, name):
-        header, *rows = self.tables[table]
+        """A wide table goes on in further parts, each under a header that starts alike."""
+        rows = self.tables[table]
+        starts = [place for place, row in enumerate(rows) if row[0] == rows[0][0]]
+        parts = (rows[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+        header, *rows = next(part for part in parts if name in part[0])
         return [row[header.index(name)] for row in rows]
 
 

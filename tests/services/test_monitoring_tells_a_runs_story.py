@@ -14,6 +14,7 @@ import pytest
 import requests
 from evotune.service import Client, SearchSpec
 from evotune.service.driver.monitors import METRICS
+from ray.tune import Callback
 from ruamel.yaml import YAML
 
 pytestmark = pytest.mark.services
@@ -25,6 +26,20 @@ QUERIES = {
     for panel in GRAFANA["panels"]
     for target in panel["targets"]
 }
+
+
+class Register(Callback):
+    def __init__(self, file):
+        self.file = file
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        with self.file.open("a") as file:
+            print(json.dumps([str(trial), result["loss"]]), file=file)
+
+    def on_step_end(self, iteration, trials, **info):
+        if not hasattr(self, "failed"):
+            self.failed = True
+            raise ConnectionError("the tracker is down")
 
 
 def installed(program):
@@ -47,17 +62,17 @@ def runs(local_cluster, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prometheus(local_cluster, token, private_home, tmp_path_factory, eventually):
-    """On the shipped config, with this head and its token. Gives a function that calls its API."""
+    """On the shipped config, with the local cluster's targets and token. Gives a call to its API."""
     folder, http = tmp_path_factory.mktemp("prometheus"), requests.Session()
     http.trust_env = False
-    signed = {"Authorization": f"Bearer {token}"}
-    nodes = f"{local_cluster.address}/nodes?view=summary"
-    [head] = eventually(lambda: http.get(nodes, headers=signed).json()["data"]["summary"])
     config = YAML(typ="safe").load(MONITORING / "prometheus.yaml")
     config["global"]["scrape_interval"] = "1s"
     [job] = config["scrape_configs"]
     job["authorization"]["credentials_file"] = str(private_home / "token")
-    job["static_configs"][0]["targets"] = [f"127.0.0.1:{head['raylet']['metricsExportPort']}"]
+    del job["static_configs"]
+    targets = private_home / "prom_metrics_service_discovery.json"
+    eventually(targets.exists)
+    job["file_sd_configs"] = [{"files": [str(targets)], "refresh_interval": "1s"}]
     (folder / "config.yaml").write_text(json.dumps(config))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -75,7 +90,7 @@ def prometheus(local_cluster, token, private_home, tmp_path_factory, eventually)
     def scraping():
         targets = api("targets")["activeTargets"]
         assert not [target["lastError"] for target in targets if "HTTP status" in target["lastError"]]
-        return [target["health"] for target in targets] == ["up"]
+        return "up" in [target["health"] for target in targets]
 
     options = ["--config.file=config.yaml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
     with subprocess.Popen([installed("prometheus"), *options], cwd=folder) as server:
@@ -115,12 +130,12 @@ def held(runs, prometheus, new_probe, eventually):
 
 
 @pytest.fixture(scope="module")
-def search(runs, program, tmp_path_factory):
+def search(runs, program, private_home, tmp_path_factory):
     data = tmp_path_factory.mktemp("data") / "weather.csv"
     program("example", "weather", data)
     small = {"population": 4, "nadam": 1, "generations": 3, "epochs": 1, "lookback": 4, "space": {"units": 8}}
     spec = SearchSpec(name="seattle", data=data, target="temp_max", preset="paper", slots=1, **small)
-    return runs.submit(spec).wait()
+    return runs.submit(spec, callbacks=[Register(private_home / "register")]).wait()
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +157,7 @@ def job_page(browser, local_cluster, token, search, tmp_path_factory):
     # The page's parts load separately, so its text is taken at a moment when all of them are there.
     whole = page.wait_for_function(
         "parts => parts.every(part => document.body.innerText.includes(part)) && document.body.innerText",
-        arg=["Generation 3: ", "CohortTrainer", "User-provided metadata"],
+        arg=["Finished: ", "CohortTrainer", "User-provided metadata"],
     )
     page.screenshot(path=shots / "job.png")
     return whole.json_value()
@@ -154,7 +169,7 @@ def test_each_grafana_query_gives_the_runs_own_figure(held):
     losses = [candidate.loss for candidate in ended(run) if candidate.loss is not None]
     exact = {
         "Progress": count / 200,
-        "Best loss": min(losses),
+        "Best score": -min(losses),
         "Candidates ended": count,
         "Candidates failed": count - len(losses),
         "Evolution generation": max(candidate.generation for candidate in run.candidates()),
@@ -180,14 +195,32 @@ def test_the_run_menu_lists_runs_and_filters_every_query(held, prometheus):
     for query in QUERIES.values():
         assert "held" in plotted(query, menu["allValue"])
         assert not plotted(query, "another")
-    assert set(re.findall(r"ray_evotune_(\w+)", " ".join(QUERIES.values()))) == set(METRICS)
+    assert set(re.findall(r"ray_evotune_(\w+)", " ".join(QUERIES.values()))) == METRICS.keys() - {"best_loss"}
 
 
-def test_the_job_log_has_a_line_for_each_generation_and_exchange(job_page, search):
-    generations = sorted({candidate.generation for candidate in search.candidates()})
-    assert len(generations) == 3
-    assert re.findall(r"Generation (\d+): ", job_page) == [str(number) for number in generations]
-    assert len(re.findall(r"Exchange \d+: ", job_page)) == len(search.exchanges()) > 0
+def test_cluster_status_shows_the_nodes_and_the_runs_that_are_on_them(held, program):
+    status = program.json("cluster", "status")
+    assert [(node["cpus"], node["gpus"]) for node in status["nodes"]] == [(2, 0)]
+    assert status["runs"] == [{"run": "held", "kind": "tune", "job": held[0].status().job}]
+
+
+def test_the_job_log_tells_the_scores_and_has_no_protocol(job_page, search):
+    candidates = search.candidates()
+    best = min(candidates, key=lambda candidate: candidate.rank)
+    assert re.search(rf"1\. {best.id}, {search.status().best}, with .*units=8", job_page)
+    assert f"Generation 3: {len(candidates)} of {len(candidates)} candidates" in job_page
+    assert "evotune-answer" not in job_page
+    log = "\n".join(search.logs())
+    gains = [c.id for n, c in enumerate(candidates) if all(c.rank < other.rank for other in candidates[:n])]
+    assert re.findall(r"New best: (\w+), ", log) == gains
+    assert re.findall(r"Generation (\d+): ", log) == ["1", "2", "3"]
+    assert len(re.findall(r"Exchange \d+: ", log)) == len(search.exchanges()) > 0
+
+
+def test_a_users_callback_sees_each_candidate_and_outlives_its_own_error(search, private_home):
+    seen = map(json.loads, (private_home / "register").read_text().splitlines())
+    assert list(seen) == [[candidate.id, candidate.loss] for candidate in search.candidates()]
+    assert "the tracker is down. The run goes on." in "\n".join(search.logs())
 
 
 def test_the_jobs_actors_carry_the_runs_name(job_page):

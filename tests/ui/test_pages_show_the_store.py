@@ -59,7 +59,7 @@ def test_a_candidate_has_its_config_metrics_curve_and_log(forests, runs, visitor
     lease.renew(status="finished")
     page = visitor.read("/runs/run0/candidates/c00010")
     assert dict(page.tables["Config"][1:]) == {"model.depth": "10", "model.family": "forest"}
-    assert page.tables["Result"][1:3] == [["accuracy", "0.05000"], ["size", "3"]]
+    assert page.tables["Result"][1:3] == [["accuracy", "0.05"], ["size", "3"]]
     assert "0.04" in page.drawn["accuracy by round"]
     assert "fitting <tree> 1" in page.text
 
