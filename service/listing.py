@@ -58,6 +58,11 @@ def standing(candidate: Candidate) -> tuple[bool, bool, float]:
     return not candidate.eligible, candidate.status != "finished", candidate.rank
 
 
+def status_of(candidate: Candidate) -> str:
+    """Says why one that finished ranks below worse scores."""
+    return "infeasible" if candidate.status == "finished" and not candidate.eligible else candidate.status
+
+
 def metrics_of(candidate: Candidate, metric: Metric) -> dict[str, Any]:
     """The run's own metric, and then every other that the candidate reported."""
     reported = candidate.details.get("metrics") or {}
@@ -77,7 +82,8 @@ class Listing:
     @cached_property
     def table(self) -> dict[str, list[Any]]:
         """The columns that hold anything, the most telling first."""
-        own = {name: [getattr(c, name) for c in self.candidates] for name in ("id", "status", *_FIELDS)}
+        own = {name: [getattr(c, name) for c in self.candidates] for name in ("id", *_FIELDS)}
+        own["status"] = list(map(status_of, self.candidates))
         metrics = distinct(self.metrics, own, "metrics")
         config = distinct(self.config, {**own, **metrics}, "config")
         columns = {"id": own.pop("id"), "status": own.pop("status"), **metrics, **config, **own}

@@ -9,7 +9,7 @@ from ..records import Candidate
 from ..store.status import Counts, Status
 from .budget import Budget
 
-# While candidates finish, the log gets a leaderboard this often. Ray's job page shows about 25 lines.
+# While candidates finish, the log gets a leaderboard this often. Ray's job page shows 16 lines at a time.
 LEADERBOARD_SECONDS = 20.0
 _LEADERS = 5
 # A config in the log ends here, in characters.

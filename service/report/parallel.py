@@ -1,5 +1,6 @@
 """Parallel coordinates: each candidate is a line across its hyperparameters, and ends at its score."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,7 +68,7 @@ def parallel_coordinates(listing: Listing, rows: Sequence[int]) -> list[Chart]:
 def _axis(values: Sequence[Any]) -> Axis:
     known = [value for value in values if value is not None]
     distinct = list({repr(value): value for value in known}.values())
-    numeric = all(type(value) in (int, float) for value in known)
+    numeric = all(type(value) in (int, float) and math.isfinite(value) for value in known)
     if numeric and len(distinct) > _MAX_NAMED_OPTIONS:
         numbers = floats(values)
         low, middle, high = np.nanquantile(numbers, [0, 0.5, 1])

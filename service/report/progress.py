@@ -56,17 +56,21 @@ def gains(candidates: Sequence[Candidate], metric: Metric) -> np.ndarray:
             )
             seconds += ended - (began if clock is None or began - clock > _PAUSE_SECONDS else clock)
             clock = ended
-        if candidate.status == "finished" and candidate.rank < best:
+        if candidate.eligible and candidate.rank < best:
             best = candidate.rank
             steps.append((count, seconds, metric(best)))
     return floats([*steps, (count, seconds, metric(best))] if steps else []).clip(-_LARGEST, _LARGEST)
 
 
-def curves(candidate: Candidate, metric: Metric) -> list[Chart]:
-    """Whatever it recorded as it trained."""
+def curves(candidate: Candidate, metric: Metric, inherited: int) -> list[Chart]:
+    """Whatever it recorded as it trained, after the rounds that it `inherited` from its parent."""
     details, found = candidate.details, []
-    if rounds := details.get("curve"):
-        found.append((metric.label, "round", list(enumerate(map(metric, rounds), 1))))
+    if scores := details.get("curve"):
+        # A long one is thinned evenly, back from its last round.
+        last = details["rounds"]
+        stride = max(1, round((last - inherited) / len(scores)))
+        rounds = range(last - stride * (len(scores) - 1), last + 1, stride)
+        found.append((metric.label, "round", list(zip(rounds, scores, strict=True))))
     if points := details.get("training_loss"):
         found.append(("training loss", "epoch", points))
     for part in ("training", "validation"):

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 from ...trainables.errors import InputError
 from ..client import Client
 from ..experiments.kinds import KINDS
-from ..listing import Metric, flattened, metrics_of
+from ..listing import Metric, flattened, metrics_of, status_of
 from ..report import page as report
 from ..report.blocks import Block, Code, Figures, Link, Section, Table, Text, counted, spelled
 from ..report.parallel import parallel_coordinates
@@ -125,19 +125,25 @@ class Pages:
 
     def _candidate(self, run: Snapshot, id: str) -> str:
         name, metric = run.status["name"], Metric.of(run.spec)
-        if not (candidate := next((each for each in run.candidates if each.id == id), None)):
+        by_id = {each.id: each for each in run.candidates}
+        if not (candidate := by_id.get(id)):
             raise NoSuchPage(f"Run {name} has no candidate {id}.")
-        about = {
-            key: getattr(candidate, key)
-            for key in ("status", "population", "generation", "epochs", "started", "seconds")
-        } | {"continues": candidate.parent and Link(candidate.parent, _path(name, candidate.parent))}
+        parent = by_id.get(candidate.parent or "")
+        about = (
+            {"status": status_of(candidate)}
+            | {
+                key: getattr(candidate, key)
+                for key in ("population", "generation", "epochs", "started", "seconds")
+            }
+            | {"continues": candidate.parent and Link(candidate.parent, _path(name, candidate.parent))}
+        )
         facts = metrics_of(candidate, metric)
         facts |= {key: value for key, value in about.items() if value is not None and key not in facts}
         blocks: list[Block] = [
             *([Text(candidate.error, "lead")] if candidate.error else []),
             _named_values("Config", flattened(candidate.config)),
             _named_values("Result", facts),
-            *curves(candidate, metric),
+            *curves(candidate, metric, parent.details.get("rounds", 0) if parent else 0),
         ]
         lines = self._ask(("log", name, id), lambda: list(Run(self._client, name).logs(candidate=id)))
         log = Code("\n".join(lines)) if lines else Text("The store has no output of this candidate.", "note")
@@ -146,7 +152,7 @@ class Pages:
 
 
 def _overview(run: Snapshot) -> str:
-    leaders = [row for row, each in enumerate(run.listing.candidates[:_LEADERS]) if each.loss is not None]
+    leaders = [row for row, each in enumerate(run.listing.candidates[:_LEADERS]) if each.eligible]
     names = [name for name in run.listing.table if name not in ("population", "generation")]
     progress = [*best_so_far([run]), Table("The best candidates", names, _cells(run, names, leaders))]
     log = [Code("\n".join(run.log[-_LOG_LINES:]))] if run.log else []

@@ -4,11 +4,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from evotune.service import TuneSpec
 from evotune.service.listing import Metric
 from evotune.service.records import Candidate
 from evotune.service.report.progress import gains
 from evotune.service.store.runs import Order
 from evotune.service.store.writer import RunWriter
+
+from ..in_process import InProcess
 
 SPACE = {"model": {"depth": {"low": 1, "high": 200}, "family": ["svc", "forest"]}}
 
@@ -18,7 +21,7 @@ def forests(runs):
     """The deeper the better, except that the deepest was pruned."""
     configs = [{"model": {"depth": n, "family": "svc" if n % 2 else "forest"}} for n in range(1, 121)]
     history = [
-        replace(each, details={"metrics": {"accuracy": -each.loss, "size": n % 7}, "curve": [0, each.loss]})
+        replace(each, details={"metrics": {"accuracy": -each.loss, "size": n % 7}})
         for n, each in enumerate(runs.candidates(configs, lambda c: -c["model"]["depth"] / 200), 1)
     ]
     history[-1] = replace(history[-1], status="pruned")
@@ -53,15 +56,26 @@ def test_parallel_coordinates_follow_the_filter(forests, visitor):
     assert "119" not in drawn
 
 
-def test_a_candidate_has_its_config_metrics_curve_and_log(forests, runs, visitor):
+def test_a_candidate_has_its_config_metrics_and_log(forests, runs, visitor):
     lease = runs.client.store.begin(Order("run0"))
     RunWriter(lease).keep_output("c00010", "fitting <tree> 1\n")
     lease.renew(status="finished")
     page = visitor.read("/runs/run0/candidates/c00010")
     assert dict(page.tables["Config"][1:]) == {"model.depth": "10", "model.family": "forest"}
     assert page.tables["Result"][1:3] == [["accuracy", "0.05"], ["size", "3"]]
-    assert "0.04" in page.drawn["accuracy by round"]
     assert "fitting <tree> 1" in page.text
+
+
+def test_a_training_loops_curve_and_odd_values_are_shown_as_they_were(runs, visitor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("loop.py").write_text("def fit(config):\n    yield from ({'f1': 50 + n / 100} for n in range(3000))")
+    space = {"limit": [*range(9), float("inf")], "layers": [(8,), (8, 8)]}
+    spec = TuneSpec(function="loop.py:fit", space=space, metric="f1", mode="max", prune=False)
+    InProcess(spec, runs.client.storage).attempt(trials=20)
+    drawn = visitor.read("/runs/run/candidates/c00001").drawn["f1 by round"]
+    assert {"3000", "50", "80"} <= set(drawn)
+    assert "inf" in visitor.read("/runs/run/candidates", sort="layers").drawn["Parallel coordinates"]
+    assert "f1 79.99" in visitor.read("/compare", run="run").text
 
 
 def test_a_comparison_draws_like_scores_together_and_lists_what_differs(forests, runs, visitor):

@@ -46,7 +46,7 @@ def test_what_is_not_there_is_not_found(runs, visitor, path):
 
 def test_users_text_stays_text_and_the_store_is_only_read(runs, visitor, tmp_path):
     evil = '"><img src=x onerror=alert(1)>'
-    details = {"metrics": {f"m{evil}": 1.0}, "curve": [2.0, 1.0]}
+    details = {"metrics": {f"m{evil}": 1.0}, "curve": [2.0, 1.0], "rounds": 2}
     history = runs.candidates([{evil: evil}, {evil: "$a$"}], lambda _: 1.0, details=details)
     history.append(replace(history[0], id=evil, status="failed", loss=None, error=evil))
     runs.tune({evil: [evil, "$a$"]}, history, metric=f"a{evil}", status="failed", message=evil)

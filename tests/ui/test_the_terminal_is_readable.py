@@ -6,7 +6,9 @@ from evotune.service.cli.app import main
 from evotune.service.cli.output import print_table
 from evotune.service.driver import progress
 from evotune.service.driver.budget import Budget
+from evotune.service.store.runs import Order
 from evotune.service.store.status import Limits
+from evotune.service.store.writer import RunWriter
 
 
 @pytest.fixture
@@ -47,6 +49,20 @@ def test_trials_are_ranked_with_each_metric_under_its_own_name_and_sign(runs, hi
     [row] = csv.DictReader((tmp_path / "trials.csv").read_text().splitlines())
     keys = ("loss", "accuracy", "seconds", "metrics.seconds", "size", "config.net.units")
     assert [row[key] for key in keys] == ["-0.3", "0.3", "2.5", "60", "-1.5", "3"]
+
+
+def test_a_candidate_that_broke_a_constraint_says_so_and_ranks_below_the_others(runs, history, evotune):
+    history[1].details["feasible"] = False
+    runs.tune({"regularisation": ["l1", "l2"]}, history, "accuracy", "max")
+    rows = [row.split()[:2] for row in evotune("trials", "run0").out.splitlines()[1:3]]
+    assert rows == [["c00003", "finished"], ["c00002", "infeasible"]]
+
+
+def test_a_candidates_log_is_what_it_printed(runs, history, evotune):
+    runs.tune({"regularisation": ["l1", "l2"]}, history)
+    lease = runs.client.store.begin(Order("run0"))
+    RunWriter(lease).keep_output("c00002", "round 1\x1b[2J\n")
+    assert evotune("logs", "run0", "--candidate", "c00002").out == "round 1 [2J\n"
 
 
 def test_a_search_lists_its_rmse_and_a_maximised_number_is_no_loss(runs, history, evotune):
@@ -100,4 +116,4 @@ def test_the_log_has_each_new_best_and_a_leaderboard_at_a_steady_pace(history, m
         "Leaderboard: 4 of 4 candidates, 1 failed or diverged, best F1 0.3",
         f"  1. {best}",
     ]
-    assert [row[:11] for row in board.split("\n")[2:]] == ["  2. c00003", "  3. c00004"]
+    assert [row[:11] for row in board.split("\n")[2:]] == ["  2. c00003"]
