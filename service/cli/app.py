@@ -1,6 +1,7 @@
 """The `evotune` program. A command's module loads only when that command is run."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -60,10 +61,23 @@ def build_app() -> App:
     return app
 
 
+def _input_first(words: list[str]) -> list[str]:
+    """A list option takes every word after it, so in `search --feature pH river.csv` the file moves ahead."""
+    if len(words) < 4 or words[0] not in (*KINDS, "inspect") or not words[1].startswith("-"):
+        return words
+    for place in range(3, len(words)):
+        word = words[place]
+        is_file = "://" in word or os.access(word, os.F_OK)
+        names_input = re.fullmatch(r".+:\w+", word) if words[0] == "tune" else is_file
+        if names_input and not word.startswith("-") and not words[place - 1].startswith("-"):
+            return [words[0], word, *words[1:place], *words[place + 1 :]]
+    return words
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 2 bad input, 1 a failed run or cluster, and 130 an interrupt."""
     try:
-        build_app()(arguments)
+        build_app()(_input_first(list(sys.argv[1:] if arguments is None else arguments)))
         sys.stdout.flush()
     except CycloptsError:
         return 2

@@ -137,6 +137,22 @@ def test_options_override_a_spec_file(monkeypatch):
     assert (second.data, second.features, second.tensorboard) == ("lake.csv", ("a b", "[c]"), True)
 
 
+def test_the_input_may_follow_a_list_option(monkeypatch):
+    submitted = []
+
+    def submit(self, spec, **options):
+        submitted.append(spec)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("evotune.service.Client.submit", submit)
+    Path("river.csv").touch()
+    main(["search", "--feature", "a", "b", "river.csv", "--horizon", "2"])
+    main(["tune", "--include", "river.csv", "torn.py", *TUNE[1:]])
+    search, tuning = submitted
+    assert (search.data, search.features) == ("river.csv", ("a", "b"))
+    assert (tuning.function, tuning.include) == ("train.py:objective", ("river.csv", "torn.py"))
+
+
 def test_users_text_is_neither_a_formula_nor_a_terminal_command(capsys):
     capsys.readouterr()
     assert main(["trials", "old", "--output", "trials.csv"]) == main(["logs", "old"]) == 0
