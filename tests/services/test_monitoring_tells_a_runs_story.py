@@ -153,13 +153,13 @@ def job_page(browser, local_cluster, token, search, tmp_path_factory):
     row.wait_for()
     page.screenshot(path=shots / "jobs.png")
     row.get_by_role("link").first.click()
-    page.get_by_text("Actor Table").click()
     # The log's box holds only the lines that it shows.
-    page.get_by_text("Reverse:").locator("input").first.click()
+    page.get_by_text("Reverse:").locator("input").click()
+    page.get_by_text("Actor Table").click()
     # The page's parts load separately, so its text is taken at a moment when all of them are there.
     whole = page.wait_for_function(
         "parts => parts.every(part => document.body.innerText.includes(part)) && document.body.innerText",
-        arg=["Finished: ", "CohortTrainer", "User-provided metadata"],
+        arg=["Finished: ", " slot 1", "User-provided metadata"],
     )
     page.screenshot(path=shots / "job.png")
     return whole.json_value()
