@@ -130,10 +130,8 @@ def _curves(run: Snapshot, key: str, rates: str, part: str) -> Chart:
             marker = "o" if len(mean) < 5 else None
             axes.plot(stored["epochs"], mean, color=_COLOURS[name], marker=marker, label=name)
             axes.fill_between(stored["epochs"], low, high, color=_COLOURS[name], alpha=0.12, linewidth=0)
-        if part == "validation":
-            axes.axhline(bar, color=GREY, linestyle="--", linewidth=1, label="converged")
         whole_axis(axes, "epoch")
-        _loss_axis(axes, f"{part} MSE")
+        _loss_axis(axes, f"{part} MSE", bar if part == "validation" else None)
 
     note = "The mean over seeds, shaded from the lowest to the highest."
     return chart(f"{part.capitalize()} loss at {rates} rates", draw, note)
@@ -156,10 +154,13 @@ def _rates(ladders: dict[str, list[dict[str, Any]]]) -> Chart:
     )
 
 
-def _loss_axis(axes: Axes, label: str) -> None:
+def _loss_axis(axes: Axes, label: str, converged: float | None = None) -> None:
+    # Of the curves alone, which may lie far above the line.
     low, high = axes.dataLim.intervaly
+    if converged:
+        axes.axhline(converged, color=GREY, linestyle="--", linewidth=1, label="converged")
     if np.isfinite(low) and low > 0:
-        high = min(high, _CURVE_RANGE * low)
+        low, high = min(low, converged or low), max(min(high, _CURVE_RANGE * low), converged or low)
         log_scale(axes, "y", low, high)
         margin = max((high / low) ** 0.05, 1.001)
         axes.set_ylim(low / margin, high * margin)
