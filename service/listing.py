@@ -66,8 +66,13 @@ def status_of(candidate: Candidate) -> str:
 def metrics_of(candidate: Candidate, metric: Metric) -> dict[str, Any]:
     """The run's own metric, and then every other that the candidate reported."""
     reported = candidate.details.get("metrics") or {}
-    others = {name: value for name, value in reported.items() if name != metric.name}
+    others = {name: _whole(value) for name, value in reported.items() if name != metric.name}
     return {metric.label: metric(candidate.loss), **others}
+
+
+def _whole(value: Any) -> Any:
+    """A count as an integer again, since every metric is stored as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e10 else value
 
 
 class Listing:

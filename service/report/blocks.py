@@ -154,8 +154,7 @@ def spelled(value: Any) -> str:
 def _aligned(column: Sequence[Any]) -> list[str]:
     """Floats of a like size get the same decimals, so that they compare at a glance."""
     sizes = [abs(value) for value in column if isinstance(value, float) and value]
-    counts = all(size.is_integer() for size in sizes)
-    if counts or not 1e-3 <= min(sizes) <= max(sizes) < min(1e10, 1000 * min(sizes)):
+    if not (sizes and 1e-3 <= min(sizes) <= max(sizes) < min(1e10, 1000 * min(sizes))):
         return list(map(spelled, column))
     places = max(decimals(max(sizes), 4), decimals(min(sizes), 3))
     return [f"{value:,.{places}f}" if isinstance(value, float) else spelled(value) for value in column]
