@@ -64,7 +64,7 @@ def test_optimizers_are_ranked_with_their_spread_and_curves(benchmark, runs, rea
     assert [row["learning_rate"] for row in rows] == numbers(page.column(ranking, "rate"))
     assert [row["mae"] for row in rows] == numbers(page.column(figures, "MAE"))
     assert all("±" in cell for row in page.tables[figures] if row[0] != "optimizer" for cell in row[1:])
-    assert len(page.tables[figures][0]) == 1 + 8
+    assert sum(len(row) - 1 for row in page.tables[figures] if row[0] == "optimizer") == 8
     assert {f"Validation loss at {rates} rates", "Validation loss against the rate"} < set(page.drawn)
 
 
