@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine.loop import Stack
 from ..engine.members import Member
+from ..forecaster.calibration import calibrate
 from ..forecaster.plan import MAX_VALIDATION, Plan
 from ..forecaster.stages import FittedStage
 from ..forecaster.timeline import Timeline
@@ -88,10 +89,10 @@ class Runs:
             "validation": scores(self.validation.truth, validation),
             "test": scores(truth, test),
             "test_stretches": [float(_mse(truth[rows], test[rows])) for rows in stretches],
-            PERSISTENCE: scores(truth, self.test.persistence),
+            PERSISTENCE: scores(truth, self.test.baselines[PERSISTENCE]),
         }
-        errors, spread = self.validation.truth - validation, self.validation.terms.spread
-        model = self.validation.model([member], self.design.default_blend, errors, spread)
+        distribution = calibrate(self.validation.held_out(validation), evidence=0)
+        model = self.validation.model([member], self.design.default_blend, distribution)
         # The last quarter of the epochs: at a high rate the very last may simply be lucky.
         loss = float(curves[1, -max(1, self.epochs // 4) :].mean())
         return Outcome(id, loss, None, seconds, details, model.to_bytes())
