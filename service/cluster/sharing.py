@@ -90,7 +90,7 @@ class Share:
 
     def _post(self, wish: float) -> None:
         import ray
-        from ray.exceptions import RayError
+        from ray.exceptions import GetTimeoutError, RayError
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         try:
@@ -99,6 +99,8 @@ class Share:
             options = {"name": "wishes", "namespace": "evotune", "num_cpus": 0, "scheduling_strategy": here}
             self._wishes = self._wishes or ray.remote(Wishes).options(get_if_exists=True, **options).remote()
             self._others = ray.get(self._wishes.post.remote(self._key, wish), timeout=_FORGOTTEN_SECONDS / 4)
+        except GetTimeoutError:
+            pass  # It is only slow, and would end if its maker let go of it.
         except (RayError, ValueError):
             self._wishes = None
 

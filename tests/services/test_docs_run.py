@@ -43,7 +43,7 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     for file, _, anchor in (
-        link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+        link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", page.read_text()))
     ):
         target = page.parent / file if file else page
         assert target.exists(), file
