@@ -88,7 +88,7 @@ def _shape(field: FieldInfo) -> type:
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     shape, text = _shape(field), field.description or ""
     if choices := [str(c) for t in _types(field.annotation) if get_origin(t) is Literal for c in get_args(t)]:
-        text += f" [choices: {', '.join(choices)}]"
+        text += f" [choices: {', '.join(dict.fromkeys(choices))}]"
     if shape is list:
         text += " [repeatable]"
     if shape is not bool and not field.is_required() and isinstance(field.default, str | int | float):

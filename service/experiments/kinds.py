@@ -36,6 +36,6 @@ KINDS = {
         Kind("search", "SearchSpec", "Search", "Search for the best forecaster of a column."),
         Kind("ensemble", "EnsembleSpec", "Ensemble", "Train and filter an ensemble of random LSTMs."),
         Kind("optimizers", "OptimizerBenchmarkSpec", "OptimizerBenchmark", "Compare optimizers on a series."),
-        Kind("tune", "TuneSpec", "Tuning", "Tune your own function or Keras model."),
+        Kind("tune", "TuneSpec", "Tuning", "Tune your own function, command or Keras model."),
     )
 }

@@ -10,7 +10,7 @@ from ..in_process import InProcess
 
 @pytest.fixture(autouse=True)
 def write(tmp_path, monkeypatch):
-    """Writes a user's file into the current folder, which is empty. Users' modules are forgotten afterwards."""
+    """Writes a user's file into an empty current folder. Users' modules are forgotten afterwards."""
     monkeypatch.chdir(tmp_path)
     modules = dict(sys.modules)
 

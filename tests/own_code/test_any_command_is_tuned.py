@@ -22,6 +22,7 @@ def test_a_script_travels_with_its_imports_and_data_and_hands_back_its_files(wri
         x, data, out = float(sys.argv[1]), pathlib.Path(sys.argv[2][7:]), pathlib.Path(sys.argv[3])
         print("progress 50%", end="", file=sys.stderr)
         print("{not json")
+        print(json.dumps({"loss": "mse"}))
         print(json.dumps({"loss": x + helper.OFFSET + int(data.read_text()), "note": "text"}))
         (out / "model.txt").write_text(str(x))
         """

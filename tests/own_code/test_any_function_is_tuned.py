@@ -131,7 +131,7 @@ def test_poor_trials_are_pruned_and_never_win(search):
     assert len(pruned) > 2 and set(pruned.step) <= {2, 4, 8, 16} and set(finished.step) == {32}
     assert best.score == trials.accuracy.max() > 0.95 and best.validation.size == 5
     assert all(len(each.details["curve"]) == each.details["metrics"]["step"] for each in driver.candidates)
-    assert "pruned" in driver.run.report()
+    assert f"{len(pruned)} of 30 candidates were pruned" in driver.run.report()
     assert set(search(curve, metric="accuracy", mode="max", prune=False).run.trials().status) == {"finished"}
 
 

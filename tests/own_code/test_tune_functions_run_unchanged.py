@@ -1,6 +1,7 @@
 """Functions that are written for Ray Tune, on a real Ray."""
 
 import json
+import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -19,6 +20,7 @@ SPACE = {"rate": tune.loguniform(0.01, 0.5)}
 def looping(loads=True):
     def train(config, rounds):
         assert threading.current_thread() is threading.main_thread()
+        print("tensorflow" in sys.modules, tune.get_context().get_trial_id())
         state = {"weight": 1.0, "step": 0}
         if loads and (checkpoint := tune.get_checkpoint()):
             with checkpoint.as_directory() as folder:
@@ -55,6 +57,7 @@ def test_reports_are_pruned_on_workers_and_the_checkpoint_comes_back(prepared, r
     assert prepared.spec.cpus_per_trial == 2 and prepared.tuner.workers.activity.actor_starts == 1
     assert set(trials.status) == {"finished", "pruned"} and Seen.weights == prepared.losses
     assert set(run.best().validation) == {"weight", "step", "trained"}
+    assert list(run.logs(candidate="c00002")) == ["False c00002"]
     run.export("winner")
     assert json.loads(Path("winner/state.json").read_text()) == {"weight": run.best().score, "step": 16}
 

@@ -1,6 +1,8 @@
 """The driver's Tuner on a real Ray, in this process."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -71,5 +73,18 @@ def test_a_worker_that_ran_out_of_memory_is_replaced(ray_session, probe):
     assert len({call["pid"] for call in probe.calls()}) == 2
 
 
-def test_a_workers_log_is_capped(ray_session, probe):
-    assert 0 < fit(probe.spec("chatty", slots=1), 1).summary["score"] < MAX_LOG_BYTES
+def test_a_running_trials_output_is_capped(ray_session, probe):
+    assert fit(probe.spec("chatty", slots=1), 1).summary["score"] < MAX_LOG_BYTES
+
+
+def test_a_workers_log_is_capped(tmp_path, eventually):
+    script = (
+        "import os, sys; from evotune.trainables.output import cap_worker_logs; cap_worker_logs(); "
+        f"os.write(1, bytes({MAX_LOG_BYTES + 1})); sys.stdin.read()"
+    )
+    log = tmp_path / "log"
+    with (
+        log.open("wb") as file,
+        subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=file),
+    ):
+        eventually(lambda: 0 < log.stat().st_size < 100)

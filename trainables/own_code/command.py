@@ -1,6 +1,7 @@
 """The workload that runs a user's command, in any language."""
 
 import json
+import math
 import os
 import re
 import selectors
@@ -16,7 +17,7 @@ from typing import Any
 import psutil
 
 from .arguments import filled
-from .rounds import BadReport, Rounds
+from .rounds import BadReport, Rounds, numbers
 from .workload import INCLUDE_HINT, OwnCode, Trial
 
 # A longer line is no report, and only its end is held.
@@ -87,8 +88,8 @@ class OwnCommand(OwnCode):
                         report[name] = float((text or "").rstrip(".,"))
         elif line.startswith("{"):
             with suppress(ValueError):
-                # Most languages write NaN as null.
-                report = {name: float("nan") if x is None else x for name, x in json.loads(line).items()}
+                # Most languages write NaN as null. Text is no report, as in an echo of {"loss": "mse"}.
+                report = numbers({name: math.nan if x is None else x for name, x in json.loads(line).items()})
         if report:
             rounds.add(report)
 

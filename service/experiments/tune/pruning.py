@@ -7,9 +7,9 @@ from collections import defaultdict
 
 from ...records import Candidate
 
-# Candidates are compared after 1, 2, 4, 8... rounds, between these shares of a whole training. Earlier
-# losses say too little, and stopping later saves too little.
-FIRST_SHARE, LAST_SHARE = 1 / 16, 2 / 3
+# Candidates are compared after 2, 4, 8... rounds, between these shares of a whole training. Earlier
+# losses say too little, and stopping later saves too little. Chosen on LCBench.
+FIRST_SHARE, LAST_SHARE = 1 / 32, 2 / 3
 # One in this many goes on from each comparison.
 REDUCTION = 3
 # The fewest earlier candidates that make a comparison.
@@ -40,7 +40,7 @@ class Pruner:
         return {
             2**rung: max(losses[len(losses) // REDUCTION], pace.get(rung, -math.inf))
             for rung, losses in self._losses.items()
-            if len(losses) >= MIN_PEERS and FIRST_SHARE * rounds <= 2**rung <= LAST_SHARE * rounds
+            if len(losses) >= MIN_PEERS and max(2, FIRST_SHARE * rounds) <= 2**rung <= LAST_SHARE * rounds
         }
 
 

@@ -3,17 +3,18 @@
 import shlex
 from itertools import combinations
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from ...report.blocks import Block, Chart, Section, Table, Text, Tiles, last_name, spelled
-from ...report.charts import BLUE, GREY, RED, chart, floats, log_scale, tick_label
+from ...report.charts import BLUE, GREY, RED, chart, floats, log_scale, spread_over, tick_label, whole_axis
 from ...report.hyperparameters import hyperparameters
 from ...report.populations import learning_curves, populations
-from ...report.scores import thinned
+from ...report.scores import Score, ScoreAxis, scored, thinned
 from ...report.snapshot import Snapshot
 from .result import FrontMember, TuneResult
 
-_MAX_TILES, _MAX_DOTS = 8, 400
+_MAX_TILES, _MAX_DOTS, _MAX_CURVES, _MAX_CURVE_POINTS = 8, 400, 60, 100
 # An axis whose ends differ by more than this factor is logarithmic.
 _LOG_RATIO = 20
 _CAUTION = "The best of many scores is partly luck. To know what it is worth, test the config on unused data."
@@ -87,4 +88,29 @@ def _plot(run: Snapshot, members: list[FrontMember], up: str, across: str) -> Ch
     )
 
 
-SECTIONS = (verdict, front, hyperparameters, populations, learning_curves)
+def rounds(run: Snapshot) -> Section:
+    """Where the search sets epochs, `learning_curves` shows them."""
+    drawn = [each for each in scored(run.candidates) if each.details.get("curve") and not each.epochs]
+    if not drawn:
+        return Section("Rounds", [])
+    score, pruned = Score.of(run), sum(each.status == "pruned" for each in drawn)
+    axis, sign = ScoreAxis(score, drawn), -1 if score.maximised else 1
+
+    def draw(axes: Axes) -> None:
+        best = [each for each in drawn if each.id == run.result.get("id")]
+        for each in [*thinned(drawn, _MAX_CURVES), *best]:
+            curve = floats(each.details["curve"])
+            shown = spread_over(len(curve), _MAX_CURVE_POINTS)
+            colour, label = (
+                (RED, "best") if each in best else (GREY if each.status == "pruned" else BLUE, each.status)
+            )
+            along = np.linspace(1, each.details["rounds"], len(curve))[shown]
+            axes.plot(along, axis.heights(sign * curve[shown]), color=colour, label=label, linewidth=1)
+        whole_axis(axes, "round")
+        axis.apply(axes)
+
+    note = f"{pruned:,} of {len(drawn):,} candidates were pruned. {score.direction}"
+    return Section("Rounds", [chart("Score by round", draw, note, "full")])
+
+
+SECTIONS = (verdict, front, hyperparameters, populations, rounds, learning_curves)
