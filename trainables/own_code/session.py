@@ -4,6 +4,7 @@ Tune's own function trainable serves the session, but the user's function stays 
 """
 
 import copy
+import logging
 import os
 import shutil
 import threading
@@ -26,6 +27,9 @@ _TUNES_OWN = {*AUTO_RESULT_KEYS, DONE, SHOULD_CHECKPOINT}
 @cache
 def _storage(root: Path) -> Any:
     """Where Tune copies checkpoints to. On this node, so that a cluster needs no shared disk."""
+    # A line for every copy would bury the function's own output.
+    for name in ("ray.train", "ray.tune.trainable"):
+        logging.getLogger(name).setLevel(logging.WARNING)
     return tune.Experiment(root.name, tune.Trainable, storage_path=str(root)).storage
 
 
