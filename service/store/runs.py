@@ -1,5 +1,6 @@
 """The store of runs, as clients see it."""
 
+import base64
 import json
 import time
 from contextlib import suppress
@@ -19,6 +20,7 @@ from .journal import read_journal, read_lines
 from .lease import Lease, read_status
 from .results import read_result
 from .status import Limits, Status
+from .writer import RunWriter
 
 # Format 1 differs in where results and artifacts lie, and is read as it is.
 FORMAT = 2
@@ -164,6 +166,20 @@ class RunStore:
         if status.active or status.status == "interrupted":
             self.files.write(f"{name}/stop-{status.attempt:04d}", b"now" if at_once else b"soon")
 
+    def amend(self, name: str, attempt: int, result: dict[str, Any], files: dict[str, str]) -> None:
+        """Replace the result that `attempt` left, and those of its files that are given, in base64."""
+        before = Status.from_json(self.status(name))
+        lease = Lease.take(self.files, name)
+        try:
+            if lease.status.attempt != attempt + 1:
+                raise InputError(f"Run {name} has changed in the meantime, so it stays as it is. Try again.")
+            writer = RunWriter(lease)
+            for file, content in files.items():
+                writer.write(file, base64.b64decode(content))
+            writer.publish(result)
+        finally:
+            lease.renew(status=before.status, message=before.message)
+
     def delete(self, name: str) -> None:
         try:
             self.describe(name)
@@ -225,6 +241,12 @@ class RunStore:
 
     def _reopen(self, order: Order) -> Lease:
         run, last = self.describe(order.name), read_status(self.files, order.name)
+        with suppress(DamagedRun):  # A resume repairs that.
+            if read_result(self.files, order.name).result.get("refitted"):
+                raise InputError(
+                    f"Run {order.name} has been refitted, and a resume would replace its model with one "
+                    f"trained on the search's data. Search the new data with --warm-start {order.name}."
+                )
         if order.trials is not None and order.trials < last.counts.candidates:
             raise InputError(
                 f"Run {order.name} already has {last.counts.candidates} candidates. --trials counts those "
