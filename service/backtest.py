@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..trainables.baselines import naive_forecasts, skill
+from ..trainables.baselines import naive_forecasts, skills
 from ..trainables.metrics import DECILES, coverage, pinball, scores
 from ..trainables.series import Series
 from .verdict import verdict
@@ -43,10 +43,7 @@ class Backtest:
         model = {**scores(truth, forecast), "pinball": pinball(truth, deciles)}
         naive = naive_forecasts(series, origins, shape[1], season)
         baselines: dict[str, Any] = {name: scores(truth, each) for name, each in naive.items()}
-        tests = {
-            name: skill(truth, forecast, each, series.steps(origins))._asdict()
-            for name, each in naive.items()
-        }
+        tests = skills(series, origins, truth, forecast, naive)
         words = verdict(
             "scored", model["mse"], {name: each["mse"] for name, each in baselines.items()}, tests
         )

@@ -32,6 +32,21 @@ def naive_forecasts(series: Series, origins: np.ndarray, horizon: int, season: i
     return {PERSISTENCE: persistence, SEASONAL_NAIVE: seasonal}
 
 
+def skills(
+    series: Series,
+    origins: np.ndarray,
+    truth: np.ndarray,
+    forecast: np.ndarray,
+    baselines: dict[str, np.ndarray],
+) -> dict[str, dict[str, float]]:
+    """`skill` over each baseline, with each series counting by its own scale."""
+    weights, places = series.weights(origins), series.steps(origins)
+    return {
+        name: skill(weights * truth, weights * forecast, weights * baseline, places)._asdict()
+        for name, baseline in baselines.items()
+    }
+
+
 def skill(truth: np.ndarray, forecast: np.ndarray, baseline: np.ndarray, places: np.ndarray) -> Skill:
     """A Diebold–Mariano test on each origin's RMSE. `places` are the origins' times, counted in steps.
 

@@ -35,6 +35,8 @@ class Series:
     layout: Layout
     # Each repair and choice, in plain words.
     notes: tuple[str, ...] = ()
+    # Of a history: the rows where the file has a code or a rejected value for the target. Not stored.
+    rejected: np.ndarray | None = None
 
     def segment_of(self, rows: np.ndarray) -> np.ndarray:
         """The index of the segment that holds each row."""
@@ -45,6 +47,24 @@ class Series:
         stops = np.array([segment.stop for segment in self.segments])[self.segment_of(origins), None]
         rows = origins[:, None] + np.arange(1, horizon + 1)
         return np.where(rows < stops, column[np.minimum(rows, stops - 1)], np.nan)
+
+    def weights(self, origins: np.ndarray) -> np.ndarray:
+        """[origin, 1]: factors on errors that make each series count by its own scale; ones if it is alone.
+
+        The scale is that of the RMSSE: the root mean square of a series' moves, up to its last origin.
+        """
+        places = self.segment_of(origins)
+        lasts, squares = np.zeros(len(self.segments), int), np.zeros(len(self.segments))
+        np.maximum.at(lasts, places, origins)
+        for place in np.unique(places):
+            past = self.values[self.segments[place].start : lasts[place] + 1, 0]
+            moves = np.diff(past[np.isfinite(past)])
+            squares[place] = moves @ moves / max(len(moves), 1)
+        own = squares[places, None]
+        if own.min() == own.max():
+            return np.ones_like(own)
+        # Errors stay about the size that they have in the target's units. A flat series has no scale.
+        return np.sqrt(own.mean() / np.where(own > 0, own, np.inf))
 
     def steps(self, rows: np.ndarray) -> np.ndarray:
         """The rows' times, counted in steps."""

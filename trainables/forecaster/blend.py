@@ -73,16 +73,21 @@ def choose_networks(forecasts: np.ndarray, truth: np.ndarray, evidence: float) -
 
 
 def choose_blend(
-    terms: Terms, outputs: np.ndarray | None, truth: np.ndarray, default: Blend, evidence: float
+    terms: Terms,
+    outputs: np.ndarray | None,
+    truth: np.ndarray,
+    weights: np.ndarray,
+    default: Blend,
+    evidence: float,
 ) -> tuple[str, Blend]:
     """The forecaster that validation favours, by name, and its weights. Without networks, `outputs` is None.
 
     The least-squares weights are drawn toward `default`, less so the more `evidence` (independent windows)
-    there is.
+    there is. `weights` multiply each origin's errors.
     """
     observed = np.isfinite(truth)
-    columns = np.stack(list(terms.by_name(0.0 if outputs is None else outputs).values()), axis=2)[observed]
-    residual = (truth - terms.base)[observed]
+    columns = np.stack(list(terms.by_name(0.0 if outputs is None else outputs).values()), axis=2)
+    columns, residual = (weights[..., None] * columns)[observed], (weights * (truth - terms.base))[observed]
 
     def error(blend: Blend) -> float:
         return float(np.sum((residual - columns @ blend) ** 2))

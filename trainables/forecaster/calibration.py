@@ -86,11 +86,11 @@ def calibrate(held: HeldOut, evidence: float) -> Distribution:
         found = _fit(*_sample(errors, list(cues.values())), np.stack(list(weights.values())), evidence)
         fitted = replace(fitted, weights=dict(zip(cues, found, strict=True)))
 
-    # The 90% interval must just reach the fallback, and the table is of the errors after that widening.
+    # The 90% interval must reach the fallback on either side. The table is of the errors after widening.
     widening, errors = 1 / float(PLACES[-1]), held.truth
     for _ in range(WIDENING_ROUNDS if held.conditions.doubt.any() else 1):
         errors = _standardised(replace(fitted, widening=widening), held)
-        widening = 1 / max(float(np.abs(np.nanquantile(errors, [0.05, 0.95])).mean()), MIN_REACH)
+        widening = 1 / max(float(np.abs(np.nanquantile(errors, [0.05, 0.95])).min()), MIN_REACH)
     # The ranks that split conformal prediction needs of a finite sample.
     levels = 0.5 + np.linspace(-0.5, 0.5, TABLE) * (1 + 1 / len(errors))
     table = np.nanquantile(errors, levels.clip(0, 1))

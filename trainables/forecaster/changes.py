@@ -62,6 +62,9 @@ class ChangeDesign(Design):
         # Until they are measured, no known column explains a jump and no level counts as shifted.
         self.arrays.setdefault("events", np.full(self.known, np.inf))
         self.arrays.setdefault("levels", no_levels(len(self.arrays["scales"])))
+        # As for a single series.
+        self.arrays.setdefault("backcast", np.array(False))
+        self.arrays.setdefault("harmonics", np.ones(len(self.seasonality.periods)))
 
     @classmethod
     def fit(cls, plan: Plan, timeline: Timeline, until: int) -> tuple[Self, TrainingSet]:
@@ -72,6 +75,12 @@ class ChangeDesign(Design):
         spreads = scales[:, 1, scales.shape[2] - known :]
         spreads[:] = np.maximum(spreads, np.where(np.isfinite(events), events, 0))
         arrays = {"scales": scales, "events": events}
+        if plan.series.layout.id:
+            # Many origins are near the start of their series.
+            arrays["backcast"] = np.array(True)
+            # Each series has its own shape within a season, which harmonics fitted on others would overrule.
+            season = (plan.seasonality.season + 0.5) * (plan.series.layout.step_seconds or 0)
+            arrays["harmonics"] = (np.array(plan.seasonality.periods) > season).astype(float)
         design = cls(plan.seasonality, known, plan.history, arrays)
         whole = padded(rows)
         arrays["levels"] = measure_levels(
@@ -83,7 +92,7 @@ class ChangeDesign(Design):
         count = len(origins)
         # Every stage has a table of the same size, and so the same compiled programs.
         origins = np.resize(origins, round_size(min(len(rows.age), plan.max_windows(MAX_TRAINING))))
-        described = describe(cleaned, tf.constant(origins), plan.seasonality, design.known)
+        described = design._describe(cleaned, tf.constant(origins))
         changes = timeline.ahead(target, origins) - described.last.numpy()[:, :1]
 
         usual = np.sqrt(np.mean(described.volatility[:count, 1].numpy() ** 2))
@@ -117,7 +126,7 @@ class ChangeDesign(Design):
         return self._widths["all"]
 
     def has_scales(self, series: int) -> bool:
-        return bool(np.isfinite(self.arrays["scales"][series, 0, 0]))
+        return bool(np.isfinite(self.arrays["scales"][series, 0]).all())
 
     def envelope(self, network: Network) -> Network:
         return replace(super().envelope(network), guided=True)
@@ -126,7 +135,7 @@ class ChangeDesign(Design):
         return clean(rows, self.arrays, self.seasonality, self.history)
 
     def windows(self, cleaned: Cleaned, origins: Tensor) -> tuple[Windows, Tensor]:
-        linear = self._linear(describe(cleaned, origins, self.seasonality, self.known))
+        linear = self._linear(self._describe(cleaned, origins))
         return self._windows(cleaned, origins, linear), tf.range(tf.shape(origins)[0])
 
     def terms(self, cleaned: Cleaned, origins: Tensor) -> Terms:
@@ -138,7 +147,7 @@ class ChangeDesign(Design):
         rows, places = tf.unique(tf.reshape(origins[:, None] - tf.where(usable, lags, 0), [-1]))
         places = tf.reshape(places, [-1, len(lags)])
         now, fresh, then = places[:, 0], places[:, 1 : FRESH + 1], places[:, FRESH + 1 :]
-        described, change, scale = self._linear(describe(cleaned, rows, self.seasonality, self.known))
+        described, change, scale = self._linear(self._describe(cleaned, rows))
 
         # The recent origins lie a whole horizon back, so what followed them is already in the past.
         ahead = tf.minimum(
@@ -231,6 +240,9 @@ class ChangeDesign(Design):
         return np.unique(
             np.linspace(0, self.seasonality.horizon - 1, CONTEXT_STEPS + 1).round().astype(int)[1:]
         )
+
+    def _describe(self, cleaned: Cleaned, origins: Tensor) -> Described:
+        return describe(cleaned, origins, self.seasonality, self.known, bool(self.arrays["backcast"]))
 
     def _scale(self, described: Described) -> Tensor:
         """The size of the moves around each origin. The training rows' usual move keeps it above zero."""

@@ -22,6 +22,10 @@ EXPLAINED = 0.25
 MIN_OWN_READINGS = 12
 # So few say little of its jumps, so a spike must then be this many times its spread.
 UNSEEN_SPIKE = 20.0
+# What `measure` finds as the spread of a normal sample, in standard deviations.
+NORMAL_SPREAD = 1.28
+# A covariate has a scale for each series if their centres lie this many of a usual spread apart.
+OWN_SCALE = 3.0
 
 
 def measure(values: np.ndarray) -> np.ndarray:
@@ -39,19 +43,27 @@ def measure(values: np.ndarray) -> np.ndarray:
 
 
 def measure_each(rows: Rows, count: int) -> np.ndarray:
-    """[series, 3, column], and last for series that are new. NaN marks a target that is barely read."""
-    pooled = measure(rows.values)
-    own = [pooled.copy()] if count == 1 else []
-    pooled[:, 0] = np.nan
-    parts = np.split(rows.values, np.flatnonzero(rows.age == 0)[1:])[len(own) : count]
-    own += [np.where(np.isfinite(part).sum(0) >= MIN_OWN_READINGS, measure(part), pooled) for part in parts]
-    return np.stack([*own, pooled])
+    """[series, 3, column], and last for series that are new. NaN marks what `row_scales` must find."""
+    new = measure(rows.values)
+    if count == 1:
+        return np.stack([new, np.where(np.arange(new.shape[1]) == 0, np.nan, new)])
+    parts = np.split(rows.values, np.flatnonzero(rows.age == 0)[1:])[:count]
+    read = np.array([np.isfinite(part).sum(axis=0) >= MIN_OWN_READINGS for part in parts])[:, None]
+    own = np.where(read, [measure(part) for part in parts], np.nan)
+    # A covariate that is alike in all series, such as a holiday, is better known from those.
+    centres, spreads = pd.DataFrame(own[:, 0]), pd.DataFrame(own[:, 1])
+    new[:, (centres.max() - centres.min() > OWN_SCALE * spreads.quantile(0.25)).to_numpy()] = np.nan
+    new[:, 0] = np.nan
+    return np.stack([*np.where(read, own, new), new])
 
 
-def target_scales(rows: Rows, scales: np.ndarray, readings: int) -> Tensor:
-    """[row, 3]: as `measure` found, or else from that many first readings of the row's series."""
-    target, starts = rows.values[:, 0], tf.range(tf.shape(rows.age)[0]) - rows.age
-    read = tf.math.is_finite(target)
+def row_scales(rows: Rows, scales: np.ndarray, columns: slice, readings: int) -> Tensor:
+    """[row, 3, column]: as `measure` found, or else from that many first readings of the row's series."""
+    stored = tf.gather(scales[..., columns], rows.series)
+    if not np.isnan(scales[..., columns]).any():
+        return stored
+    chosen, starts = rows.values[:, columns], tf.range(tf.shape(rows.age)[0]) - rows.age
+    read = tf.math.is_finite(chosen)
     before = tf.cumsum(tf.cast(read, tf.int32), exclusive=True)
     first = read & (before - tf.gather(before, starts) < readings)
 
@@ -60,12 +72,11 @@ def target_scales(rows: Rows, scales: np.ndarray, readings: int) -> Tensor:
         totals = tf.gather(tf.math.segment_sum(both, starts), starts)
         return tf.math.divide_no_nan(totals[:, 0], totals[:, 1])
 
-    centre = mean(target)
-    deviation = tf.sqrt(mean((target - centre) ** 2))
+    centre = mean(chosen)
+    deviation = NORMAL_SPREAD * tf.sqrt(mean((chosen - centre) ** 2))
     varies = deviation > 1e-9 * tf.abs(centre)
     spread = tf.where(varies, deviation, tf.where(centre == 0, tf.ones_like(centre), tf.abs(centre)))
     own = tf.stack([centre, spread, tf.where(varies, UNSEEN_SPIKE * spread, np.inf)], axis=1)
-    stored = tf.gather(scales[..., 0], rows.series)
     return tf.where(tf.math.is_nan(stored), own, stored)
 
 

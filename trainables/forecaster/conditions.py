@@ -12,8 +12,6 @@ from .seasonality import Seasonality
 FRESH = 12
 # A last reading is doubted from this many times the usual one-step error, and fully from the second.
 SURPRISE = (5.0, 9.0)
-# In full doubt, intervals reach this much of the way to the fallback, which is itself uncertain.
-REACH = 1.2
 # Sizes are compared as logarithms, and count as at least this fraction of the spread.
 FLOOR = 0.05
 # The earlier seasons that show how the series behaves at each point of the season.
@@ -76,4 +74,4 @@ def doubt(errors: Tensor, usual: Tensor) -> Tensor:
     """[origin, 1] from the latest one-step errors, newest first, and their usual size."""
     expected = tf.maximum(or_zero(mean_read(tf.abs(errors[:, 1:])))[:, None], usual)
     surprise = or_zero(tf.abs(errors[:, :1]) / expected)
-    return REACH * tf.clip_by_value((surprise - SURPRISE[0]) / (SURPRISE[1] - SURPRISE[0]), 0, 1)
+    return tf.clip_by_value((surprise - SURPRISE[0]) / (SURPRISE[1] - SURPRISE[0]), 0, 1)

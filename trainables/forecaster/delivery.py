@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..archive import pack, unpack
-from ..baselines import skill
+from ..baselines import skills
 from ..engine.members import Member
 from ..metrics import DECILES, coverage, pinball, scores
 from ..work import Outcome
@@ -37,10 +37,11 @@ def deliver(
         test, final = trainer.stage("test"), trainer.stage("final")
         kept, refits, lost = _match_refits(validated, refitted)
         each = np.array([stored[place][1]["outputs"] for place in kept])
-        forecasts = np.array([terms.forecast(one, blend) for one in each])
-        chosen = choose_networks(forecasts, trainer.inlier_truth, evidence) if kept else []
+        truth, weights = trainer.inlier_truth, trainer.weights
+        forecasts = np.array([weights * terms.forecast(one, blend) for one in each])
+        chosen = choose_networks(forecasts, weights * truth, evidence) if kept else []
         outputs = each[chosen].mean(axis=0) if kept else None
-        name, blend = choose_blend(terms, outputs, trainer.inlier_truth, blend, evidence)
+        name, blend = choose_blend(terms, outputs, truth, weights, blend, evidence)
         chosen = chosen if blend.networks else []
         members = {rows: [own[kept[place]] for place in chosen] for rows, own in refits.items()}
     validation = trainer.held_out(terms.forecast(0.0 if outputs is None else outputs, blend))
@@ -59,7 +60,7 @@ def deliver(
         deciles = held.fan(scored.distribution).quantiles(DECILES).numpy()
         return {**scores(held.truth, held.forecast), "pinball": pinball(held.truth, deciles)}
 
-    forecast, places = tested.forecast, plan.series.steps(test.origins)
+    forecast = tested.forecast
     result = {
         "forecaster": name,
         "shares": blend._asdict(),
@@ -71,10 +72,7 @@ def deliver(
             baseline: {"validation": trainer.baselines[baseline], "test": scores(test.truth, simple)}
             for baseline, simple in test.baselines.items()
         },
-        "skill": {
-            baseline: skill(test.truth, forecast, simple, places)._asdict()
-            for baseline, simple in test.baselines.items()
-        },
+        "skill": skills(plan.series, test.origins, test.truth, forecast, test.baselines),
         "coverage": {"level": LEVEL, "test": coverage(test.truth, interval["lower"], interval["upper"])},
         "bounds": {"min": model.bounds.low, "max": model.bounds.high},
         "rows": _rows(trainer, test, final),

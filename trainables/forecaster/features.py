@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.tensors import Tensor, tf
-from .cleaning import earlier, filled, spikes, target_scales
+from .cleaning import earlier, filled, row_scales, spikes
 from .seasonality import Seasonality
 from .timeline import Rows
 
@@ -43,6 +43,8 @@ class Cleaned(NamedTuple):
     units: Tensor
     # [row, 3]: the lowest and the highest mean of a cycle in training, and the move that is a shift.
     levels: Tensor
+    # [row]: whether its series was scaled by its first readings.
+    unseen: Tensor
 
 
 class Described(NamedTuple):
@@ -57,9 +59,9 @@ class Described(NamedTuple):
 
 def clean(rows: Rows, arrays: dict[str, np.ndarray], seasonality: Seasonality, history: int) -> Cleaned:
     """`arrays` holds what `measure_each`, `measure_events` and `measure_levels` found."""
-    scales, own = arrays["scales"], target_scales(rows, arrays["scales"], history)
-    centred = tf.cast(rows.values[:, 1:] - tf.gather(scales[:, 0, 1:], rows.series), tf.float32)
-    covariates = centred / tf.gather(scales[:, 1, 1:].astype(np.float32), rows.series)
+    scales = arrays["scales"]
+    own, others = (row_scales(rows, scales, columns, history) for columns in (slice(1), slice(1, None)))
+    own, covariates = own[..., 0], tf.cast((rows.values[:, 1:] - others[:, 0]) / others[:, 1], tf.float32)
     is_spike = spikes(rows, own[:, 2:], seasonality.season, arrays["events"])
     target = tf.where(is_spike, np.nan, tf.cast((rows.values[:, :1] - own[:, :1]) / own[:, 1:2], tf.float32))
     # Covariates such as turbidity have tails that would drown everything else.
@@ -68,10 +70,12 @@ def clean(rows: Rows, arrays: dict[str, np.ndarray], seasonality: Seasonality, h
     age = _since_shift(_cycle_means(target, rows.age, seasonality.cycle), rows.age, levels[:, 2], seasonality)
     moves = (values[:, :1] - earlier(values[:, :1], rows.age, max(1, seasonality.horizon // 2))) ** 2
     angles = rows.seconds[:, None] * (2 * np.pi / np.array(seasonality.periods))
-    calendar = tf.cast(tf.concat([tf.sin(angles), tf.cos(angles)], axis=1), tf.float32)
+    waves = [wave(angles) * arrays["harmonics"] for wave in (tf.sin, tf.cos)]
+    calendar = tf.cast(tf.concat(waves, axis=1), tf.float32)
     signal = Signal(values, running_sums(values), calendar, age)
     profiles = _profiles(signal.values[:, 0], age, seasonality)
-    return Cleaned(signal, target[:, 0], running_sums(moves), profiles, rows.age, own[:, :2], levels)
+    unseen = tf.gather(np.isnan(scales[:, 0, 0]), rows.series)
+    return Cleaned(signal, target[:, 0], running_sums(moves), profiles, rows.age, own[:, :2], levels, unseen)
 
 
 def no_levels(count: int) -> np.ndarray:
@@ -136,7 +140,20 @@ def or_zero(values: Tensor) -> Tensor:
 def means(sums: Tensor, age: Tensor, origins: Tensor, edges: np.ndarray) -> Tensor:
     """[origin, stretch, column] between the ages in `edges`; NaN where a stretch has no reading."""
     back = tf.minimum(edges.astype(np.int32), tf.gather(age, origins)[:, None] + 1)
-    at_edges = tf.gather(sums, origins[:, None] + 1 - back)
+    return _between(tf.gather(sums, origins[:, None] + 1 - back))
+
+
+def backcast_means(sums: Tensor, age: Tensor, origins: Tensor, edges: np.ndarray, season: int) -> Tensor:
+    """Like `means`, as if each series' first season had been repeating before it began."""
+    rows, stops, edges = tf.gather(age, origins)[:, None] + 1, origins[:, None] + 1, edges.astype(np.int32)
+    period = tf.minimum(rows, season)
+    repeats = tf.maximum(-((rows - edges) // period), 0)
+    once = tf.gather(sums, stops - rows + period) - tf.gather(sums, stops - rows)
+    at_edges = tf.gather(sums, stops - edges + repeats * period)
+    return _between(at_edges - tf.cast(repeats, tf.float64)[..., None, None] * once)
+
+
+def _between(at_edges: Tensor) -> Tensor:
     between = tf.cast(at_edges[:, :-1] - at_edges[:, 1:], tf.float32)
     return between[:, :, 0] / between[:, :, 1]
 
@@ -148,22 +165,31 @@ def back(values: Tensor, age: Tensor, origins: Tensor, rows: np.ndarray) -> Tens
     return tf.gather(padded, tf.where(inside, origins[:, None] - rows.astype(np.int32), tf.shape(values)[0]))
 
 
-def describe(cleaned: Cleaned, origins: Tensor, seasonality: Seasonality, known: int) -> Described:
-    """`known` counts the last columns, whose future may be read."""
+def describe(
+    cleaned: Cleaned, origins: Tensor, seasonality: Seasonality, known: int, backcast: bool
+) -> Described:
+    """`known` counts the last columns, whose future may be read. `backcast` fills a young series' lags."""
     values, sums, calendar, age = cleaned.signal
     last = or_zero(tf.gather(values, origins))
     count, cycle = tf.shape(origins)[0], seasonality.cycle
     finer = [2, 4, cycle // 12, cycle // 3, 3 * cycle] if last.shape[1] <= DETAILED_COLUMNS else []
     coarse = np.unique([1, cycle // 6, cycle, *finer])
     covariates = or_zero(means(sums[:, :, 1:], age, origins, coarse) - last[:, None, 1:])
-    lags = means(sums[:, :, :1], age, origins, np.array(seasonality.edges[1:]))[..., 0]
+    target, edges = sums[:, :, :1], np.array(seasonality.edges[1:])
+    lags = means(target, age, origins, edges)[..., 0]
     # After a shift, the latest cycle's mean stands in for older rows, and the level is not drawn back.
-    recent = means(sums[:, :, :1], age, origins, np.array([0, cycle]))[..., 0]
+    recent = means(target, age, origins, np.array([0, cycle]))[..., 0]
     shifted = tf.gather(age < cleaned.age, origins)[:, None]
     lags = tf.where(shifted & tf.math.is_nan(lags), recent, lags)
+    if backcast:
+        filled_in = backcast_means(target, cleaned.age, origins, edges, seasonality.season)[..., 0]
+        lags = tf.where(shifted, lags, filled_in)
     lowest, highest, shift = tf.split(tf.gather(cleaned.levels, origins), 3, axis=1)
     excess = recent - tf.clip_by_value(recent, lowest, highest)
     level = last[:, :1] - tf.where(shifted | (tf.abs(excess) > shift), or_zero(excess), 0.0)
+    # First readings are a poor centre, and the forecast would be drawn back to it.
+    usual = means(target, age, origins, np.array([0, seasonality.reach]))[..., 0]
+    level = tf.where(tf.gather(cleaned.unseen, origins)[:, None], or_zero(last[:, :1] - usual), level)
     shared = {
         "lags": or_zero(lags - last[:, :1]),
         "level": tf.concat([level, tf.ones([count, 1])], axis=1),

@@ -12,7 +12,7 @@ from ..engine.networks import Network
 from ..engine.tensors import Tensor, tf
 from .blend import Blend, Terms
 from .cleaning import filled
-from .conditions import REACH, Conditions, extremes, mean_read, relative
+from .conditions import Conditions, extremes, mean_read, relative
 from .design import Design, TrainingSet, padded
 from .features import back
 from .plan import Plan
@@ -21,6 +21,9 @@ from .timeline import Rows, Timeline
 BATCH = 32
 # A reading is carried over the first 2**10 - 1 rows of a gap.
 FILL_DOUBLINGS = 10
+# Intervals reach this much of the way to the last reading, which is itself no sure forecast. It had the
+# best interval score of six values: see docs/performance/forecasting.md.
+REACH = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,7 @@ class PaperDesign(Design):
         moves = back(target, age, origins, lags) - back(target, age, origins, lags + max(1, horizon // 2))
         # A usual move is about a twentieth of the range, and a cue should be near zero.
         cues = {"paper moves": relative(20 * mean_read(tf.abs(moves))[:, None], 1.0)}
-        # The network knows only the levels that it was trained on, so its fallback is the last reading.
+        # The network knows only the levels that it was trained on, so intervals reach to the last reading.
         ones = tf.ones_like(last)
         conditions = Conditions(
             ones, last, *extremes(target, age, origins, self.history), last, REACH * ones, cues

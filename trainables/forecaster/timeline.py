@@ -67,6 +67,7 @@ def most_recent(series: Series, rows: int) -> Series:
         series,
         values=series.values[kept],
         times=series.times[kept],
+        rejected=None,
         segments=tuple(
             Segment(s.id, stop - n, stop) for s, n, stop in zip(series.segments, lengths, stops, strict=True)
         ),

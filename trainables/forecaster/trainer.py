@@ -52,6 +52,11 @@ class Trainer:
         return inliers if np.isfinite(inliers).any() else self.truth
 
     @cached_property
+    def weights(self) -> np.ndarray:
+        """Choices multiply errors by these, or the largest series would make them all."""
+        return self.plan.series.weights(np.concatenate([fold.origins for fold in self.folds]))
+
+    @cached_property
     def terms(self) -> Terms:
         return joined(fold.terms for fold in self.folds)
 
@@ -165,7 +170,7 @@ class Trainer:
         forecast = self.terms.forecast(outputs, blend)
         if not (np.isfinite(forecast).all() and np.isfinite(curve).all()):
             return Outcome(task.id, seconds=seconds)
-        loss = float(np.nanmean((self.inlier_truth - forecast) ** 2))
+        loss = float(np.nanmean((self.weights * (self.inlier_truth - forecast)) ** 2))
         shown = np.unique(np.linspace(0, len(curve) - 1, CURVE_POINTS).round().astype(int))
         details = {
             "seed": task.payload.seed,
