@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 History = pd.DataFrame | str | Path
 # `score` takes no more origins than about this, evenly spread.
 MAX_SCORED = 4000
+# Times without a zone may be this far behind the machine's clock.
+UNKNOWN_ZONE = timedelta(hours=14)
 
 
 @dataclass(frozen=True)
@@ -187,11 +190,15 @@ class Model:
 
     def _gap(self, series: Series, segment: Segment, origin: int, horizon: int) -> int:
         """The rows from the last reading to the history's end, less those of known values alone."""
-        layout, after = self.layout, series.values[origin + 1 : segment.stop]
+        layout, rows = self.layout, slice(origin + 1, segment.stop)
+        after = series.values[rows]
         gap, known = len(after), len(layout.known)
         if known:
-            measured = np.flatnonzero(np.isfinite(after[:, :-known]).any(axis=1))
-            gap = max(0, min(measured.max(initial=-1) + 1, gap - horizon))
+            logged = np.isfinite(after[:, :-known]).any(axis=1)
+            logged |= False if series.rejected is None else series.rejected[rows]
+            gap = max(0, min(np.flatnonzero(logged).max(initial=-1) + 1, gap - horizon))
+            if (passed := _passed(series, rows)) > self._predictor.max_gap:
+                gap = max(gap, passed)
         if gap > self._predictor.max_gap:
             raise InputError(
                 f"{_last_reading(series, segment, origin)}, {span_of(gap, layout.step)} before the history "
@@ -251,6 +258,15 @@ class Model:
 
 def _flat(parts: Iterable[Any]) -> np.ndarray:
     return np.concatenate(list(parts)).ravel()
+
+
+def _passed(series: Series, rows: slice) -> int:
+    """How many of these rows are past by the clock. None counts in a file that ended over a day ago."""
+    times: Any = series.layout.time_index(series.times[rows])
+    if not isinstance(times, pd.DatetimeIndex):
+        return 0
+    now = pd.Timestamp.now(times.tz) - (timedelta(0) if times.tz else UNKNOWN_ZONE)
+    return int(np.sum(times < now)) if np.any(times > now - timedelta(days=1)) else 0
 
 
 def _last_reading(series: Series, segment: Segment, origin: int) -> str:

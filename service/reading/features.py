@@ -1,5 +1,6 @@
 """Which columns are real measurements."""
 
+import math
 import re
 
 import numpy as np
@@ -41,10 +42,10 @@ def reason_in_column(measurements: Measurements, name: str) -> str | None:
     return "parts of the time" if is_time_stamp(measurements.table, name) else None
 
 
-def early_rows(segments: tuple[Segment, ...]) -> np.ndarray | slice:
-    spans = [
-        (start, min(end, start + max(3, int(EARLY_SHARE * (end - start))))) for _, start, end in segments
-    ]
+def early_rows(segments: tuple[Segment, ...], latest: float = 1.0) -> np.ndarray | slice:
+    """Of the `latest` fraction of each series."""
+    kept = [(end - math.ceil(latest * (end - start)), end) for _, start, end in segments]
+    spans = [(start, min(end, start + max(3, int(EARLY_SHARE * (end - start))))) for start, end in kept]
     return slice(*spans[0]) if len(spans) == 1 else np.concatenate([np.arange(*span) for span in spans])
 
 

@@ -44,10 +44,13 @@ class Numbers:
     # The numbers that stood for 'no reading'.
     codes: tuple[float, ...] = ()
     notes: list[str] = field(default_factory=list)
+    # The rows that held a code or a rejected value, if any did.
+    rejected: np.ndarray | None = None
 
     def leave_out(self, rows: np.ndarray, why: str) -> None:
         if count := np.count_nonzero(rows):
             self.values = np.where(rows, np.nan, self.values)
+            self.rejected = rows if self.rejected is None else self.rejected | rows
             self.notes.append(f"{why} in {counted(count, 'row')}.")
 
 

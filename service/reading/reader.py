@@ -22,9 +22,12 @@ from .timeline import find_times
 from .wide import refuse_wide
 
 
-def read_series(source: Source, options: ReadOptions) -> Series:
-    """Read data to train on. Rows before the first target and after the last are left out."""
-    return Reading.of(source, options).series()
+def read_series(source: Source, options: ReadOptions, latest: float = 1.0) -> Series:
+    """Read data to train on. Rows before the first target and after the last are left out.
+
+    Features are chosen for a caller who will keep the `latest` fraction of each series.
+    """
+    return Reading.of(source, options).series(latest=latest)
 
 
 def read_history(source: Source, layout: Layout) -> Series:
@@ -162,7 +165,7 @@ class Reading:
         self.notes.append(f"Took {names[0]!r}, the only measurement, as the target.")
         return names[0]
 
-    def series(self, target: str | None = None) -> Series:
+    def series(self, target: str | None = None, latest: float = 1.0) -> Series:
         target, given = target or self.options.target or self._only_measurement(), self.options.features
         has_target = ~np.isnan(self.measurements[target].values)
         known = self._known(~has_target)
@@ -175,7 +178,7 @@ class Reading:
         step = self._step(readings, has_target)
         rows = grid.Grid(readings, step, has_target, columns=len(named))
         columns = {name: rows.place(self.measurements[name].values) for name in named}
-        chosen = self._choose_features(rows, columns) if given is None else given
+        chosen = self._choose_features(rows, columns, latest) if given is None else given
         layout = self._layout(target, chosen, known, step)
         values = np.column_stack([columns[name] for name in layout.columns])
 
@@ -191,7 +194,9 @@ class Reading:
         times = rows.ticks.view("datetime64[us]")
         if not self.dated:
             times = np.concatenate([np.arange(stop - start) for _, start, stop in rows.segments])
-        return Series(values, times, rows.segments, layout, tuple(self.notes))
+        rejected = self.measurements[target].rejected if self.trained else None
+        rejected = None if rejected is None else rows.place(rejected.astype(float)) > 0
+        return Series(values, times, rows.segments, layout, tuple(self.notes), rejected)
 
     def _known(self, ahead: np.ndarray) -> tuple[str, ...]:
         """The known columns as the series has them: one for each category of a column of text."""
@@ -241,9 +246,11 @@ class Reading:
             raise InputError("The target has readings at only one time. A series needs more rows.")
         return steps.find_step(measured.ticks, gaps, self.dated, self.notes) if len(gaps) else Step(count=1)
 
-    def _choose_features(self, rows: grid.Grid, columns: dict[str, np.ndarray]) -> tuple[str, ...]:
+    def _choose_features(
+        self, rows: grid.Grid, columns: dict[str, np.ndarray], latest: float
+    ) -> tuple[str, ...]:
         """Add the real measurements to `columns`, which starts with the target."""
-        early, chosen, target = features.early_rows(rows.segments), [], next(iter(columns))
+        early, chosen, target = features.early_rows(rows.segments, latest), [], next(iter(columns))
         room = min(features.MAX_CHOSEN, limits.MAX_CELLS // rows.size - len(columns))
         for name in [name for name in self.others if name not in (target, *self.options.known)]:
             full = len(chosen) >= room

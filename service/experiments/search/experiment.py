@@ -13,7 +13,6 @@ from ....trainables.errors import InputError
 from ....trainables.forecaster.plan import Plan
 from ....trainables.forecaster.timeline import most_recent
 from ....trainables.forecaster.workload import Deliver, Refit, SearchWorkload, Train
-from ....trainables.layout import iso
 from ....trainables.series import Series
 from ....trainables.work import Outcome, Task
 from ...errors import RunFailed
@@ -56,13 +55,14 @@ class Search(Evolving):
     def prepare(cls, spec: SearchSpec) -> dict[str, bytes]:
         from ...reading.reader import read_series
 
-        whole = read_series(spec.data, spec)
-        series = latest_rows(spec, whole)
-        if series is not whole and spec.features is None and series.layout.step:
-            # Features are judged again on the rows that are kept, where other sensors may be the live ones.
-            again = read_series(spec.data, spec.model_copy(update={"since": iso(series.times.min())}))
-            if again.layout.features != series.layout.features:
-                series = latest_rows(spec, replace(again, notes=(*again.notes, series.notes[-1])))
+        series = read_series(spec.data, spec)
+        rows = total = len(series.values)
+        # Other sensors may be the live ones in the rows that are kept, and more features mean fewer rows.
+        while rows > max_rows(spec, series):
+            rows = max_rows(spec, series)
+            if spec.features is None:
+                series = read_series(spec.data, spec, latest=rows / total)
+        series = most_recent(series, rows)
         plan = plan_of(spec, series)
         if plan.paper and "cnn" in _options(spec.space.get("network")) and plan.history < 4:
             raise InputError(f"A CNN reads at least 4 rows, not {plan.history}. Give a longer --lookback.")
@@ -218,10 +218,10 @@ def refit_task(spec: SearchSpec, finalist: Candidate, rows: Literal["test", "fin
     return Task(f"{rows}-{finalist.id}", finalist.config, order)
 
 
-def latest_rows(spec: SearchSpec, series: Series) -> Series:
-    """Those that a search uses."""
-    limit = min(MAX_ROWS, MAX_VALUES // series.values.shape[1])
-    return most_recent(series, limit) if spec.preset == "default" else series
+def max_rows(spec: SearchSpec, series: Series) -> int:
+    """How many of the latest rows a search uses."""
+    rows, columns = series.values.shape
+    return min(MAX_ROWS, MAX_VALUES // columns) if spec.preset == "default" else rows
 
 
 def widest_of(space: dict[str, Any]) -> int:
