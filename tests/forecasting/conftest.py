@@ -1,15 +1,36 @@
+from contextlib import nullcontext
+from functools import cache
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
-from evotune.service import SearchSpec
+from evotune.service import SearchSpec, model
+from evotune.trainables.forecaster import delivery
 
 from ..in_process import InProcess
 
+# A loaded model keeps its traced programs, and tracing them is most of what a forecast costs.
+load_once = cache(model.load_model)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def models_are_loaded_once():
+    with patch.object(model, "load_model", load_once):
+        yield
+
 
 @pytest.fixture(scope="session")
-def search():
-    def run(data, trials, gpu_memory=None, **options):
-        return InProcess(SearchSpec(data=data, **options)).attempt(trials, gpu_memory=gpu_memory)
+def without_importance():
+    """Measuring it traces the model, which is a third of a small search."""
+    return lambda: patch.object(delivery, "permutation_importance", return_value=[])
+
+
+@pytest.fixture(scope="session")
+def search(without_importance):
+    def run(data, trials, gpu_memory=None, importance=False, **options):
+        with nullcontext() if importance else without_importance():
+            return InProcess(SearchSpec(data=data, **options)).attempt(trials, gpu_memory=gpu_memory)
 
     return run
 
@@ -17,7 +38,7 @@ def search():
 @pytest.fixture(scope="session")
 def small():
     """One shape of network, so that the tests compile little."""
-    return {"horizon": 6, "trials": 3, "epochs": 2, "space": {"network": "lstm", "units": 8}}
+    return {"horizon": "6h", "trials": 3, "epochs": 2, "space": {"network": "lstm", "units": 8}}
 
 
 @pytest.fixture(scope="session")
@@ -35,7 +56,7 @@ def river():
 
 @pytest.fixture(scope="session")
 def searched(search, river, small):
-    return search(river, target="oxygen", **small)
+    return search(river, target="oxygen", name="pond", label="Pond <b>3</b>", importance=True, **small)
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,18 @@
 import json
+import shutil
+from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from evotune.service import RunFailed, SearchSpec
+from evotune.service import Client, RunFailed, SearchSpec
 from evotune.service.cli.app import main
+from evotune.service.cluster.remote import JobStore
 from evotune.service.experiments.search import experiment
+from evotune.service.store.runs import Order, RunStore
 from evotune.trainables.errors import InputError
 from evotune.trainables.series import Series
-
-from ..in_process import InProcess
 
 LABEL = "Pond <b>3</b>"
 
@@ -24,12 +27,12 @@ def river_then(river):
 
 
 @pytest.fixture(scope="module")
-def served(river, river_then, small, tmp_path_factory):
+def served(searched, river_then, tmp_path_factory):
+    """A copy of the run, since a refit changes it."""
     folder = tmp_path_factory.mktemp("service")
-    options = small | {"horizon": "6h", "trials": 2}
-    spec = SearchSpec(data=river, target="oxygen", name="pond", label=LABEL, **options)
+    shutil.copytree(searched.client.storage, folder / "runs")
     river_then.to_csv(folder / "all.csv", index=False)
-    return InProcess(spec, folder / "runs").attempt(2).run, folder
+    return Client(storage=folder / "runs").get("pond"), folder
 
 
 @pytest.fixture
@@ -98,11 +101,22 @@ def test_a_refit_that_fails_keeps_the_model(served, river):
 def test_a_refit_learns_the_new_rows_under_the_same_name(served, river_then, command):
     run, since = served[0], river_then.time[2700]
     old, scores = run.model(), run.best().test
-    new = run.refit(river_then[1500:2700]).model()
+    # As for a distant client, whose every query is a job's JSON.
+    near, distant = RunStore(str(served[1] / "runs")), Client()
+    cluster = SimpleNamespace(query=lambda name, *given: getattr(near, name)(*json.loads(json.dumps(given))))
+    distant.store = JobStore(cluster)
+    distant.store.read = near.read
+    distant.get("pond").refit(river_then[1500:2700])
+    new = run.model()
     assert len(new.members) == len(old.members) > 0
     assert new.score(river_then, since).model["mse"] < 0.7 * old.score(river_then, since).model["mse"]
     assert (run.status().status, run.best().test) == ("finished", scores)
     assert json.loads(command("backtest", "--json")[1].out)["start"] == since.isoformat()
+
+    refitted = run.read("model.npz")
+    with pytest.raises(InputError, match="--warm-start pond"):
+        near.begin(Order("pond", trials=5))
+    assert (run.status().status, run.read("model.npz")) == ("finished", refitted)
 
 
 def test_a_warm_start_keeps_the_earlier_question_unless_told_otherwise(served, river):
@@ -113,10 +127,16 @@ def test_a_warm_start_keeps_the_earlier_question_unless_told_otherwise(served, r
     assert (other.horizon, other.target, other.min) == (1, "driver", None)
 
 
-def test_features_are_chosen_on_the_rows_that_are_kept(river, monkeypatch):
+@pytest.mark.parametrize("layout", ["dated", "undated", "stacked"])
+def test_features_are_chosen_on_the_rows_that_are_kept(river, monkeypatch, layout):
     monkeypatch.setattr(experiment, "MAX_ROWS", 400)
     table = river.assign(
         driver=river.driver.where(river.index > 1000), noise=river.noise.where(river.index < 1000)
     )
-    files = experiment.Search.prepare(SearchSpec(data=table, target="oxygen"))
-    assert Series.from_bytes(files["series.npz"]).layout.features == ("driver",)
+    if layout == "undated":
+        table = table.drop(columns="time")
+    if layout == "stacked":
+        table = pd.concat([table.assign(site="a"), table.assign(site="b", time=river.time - timedelta(90))])
+    spec = SearchSpec(data=table, target="oxygen", id="site" if layout == "stacked" else None)
+    series = Series.from_bytes(experiment.Search.prepare(spec)["series.npz"])
+    assert (series.layout.features, len(series.values)) == (("driver",), 400)

@@ -89,10 +89,10 @@ def test_on_a_gpu_candidates_share_a_trial_and_get_the_results_they_would_alone(
 
 def test_a_narrowed_range_keeps_its_scale(search, river, small):
     space = small["space"] | {"learning_rate": {"low": "1e-3", "high": 0.002}}
-    run = search(river, target="oxygen", lookback=12, **small | {"space": space, "trials": 1})
+    run = search(river, target="oxygen", lookback=95, **small | {"space": space, "trials": 1})
     assert run.summary["space"]["learning_rate"] == {"low": 0.001, "high": 0.002, "log": True}
     assert 0.001 <= run.summary["config"]["learning_rate"] <= 0.002
-    assert run.summary["config"]["lookback"] == 12
+    assert run.summary["config"]["lookback"] == 95
 
 
 @pytest.mark.parametrize(

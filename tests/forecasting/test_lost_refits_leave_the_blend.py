@@ -10,6 +10,12 @@ def order(searched):
     return searched.cohorts[-1].tasks[0].payload
 
 
+@pytest.fixture(autouse=True)
+def quickly(without_importance):
+    with without_importance():
+        yield
+
+
 def delivered(searched, finalists, test, final):
     order = Deliver(finalists, {"test": test, "final": final}, seed=0)
     (outcome,) = searched.workload.run([Task("deliver", {}, order)])

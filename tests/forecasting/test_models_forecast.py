@@ -20,7 +20,9 @@ def shops(search, small):
         parts.append(pd.DataFrame({"shop": shop, "day": days, "sales": sales, "promotion": promotion}))
     table = pd.concat(parts, ignore_index=True)
     space = {"network": ["gru", "cnn"], "units": 8}
-    run = search(table, target="sales", id="shop", known=["promotion"], **small | {"space": space})
+    run = search(
+        table, target="sales", id="shop", known=["promotion"], **small | {"space": space, "horizon": 6}
+    )
     coming = table.day > table.day.max() - pd.Timedelta(days=6)
     return run, table.assign(sales=table.sales.mask(coming)), table[coming]
 

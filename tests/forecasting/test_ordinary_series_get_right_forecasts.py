@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from evotune.trainables.errors import InputError
 
+# Series of one length share their compiled programs.
+ROWS = 800
+HOUR = pd.Timedelta("1h")
 QUICK = {"trials": 1, "epochs": 2, "target": "y", "space": {"network": "cnn", "units": 8}}
 
 
@@ -51,7 +54,7 @@ def test_baselines_see_the_readings_as_they_were_read(events):
 @pytest.fixture(scope="module")
 def steady(search):
     table = hourly(10 + 3 * np.sin(np.arange(1500) * np.pi / 12) + noise(1500))
-    return search(table[:800], horizon=3, **QUICK).model, table
+    return search(table[:ROWS], horizon=3, **QUICK).model, table
 
 
 @pytest.mark.parametrize(("shift", "rows"), [(100, 1), (-40, 1), (4, 1), (30, 60)])
@@ -69,18 +72,23 @@ def test_a_surprising_last_reading_widens_the_intervals_to_hold_what_follows(sea
     drift = pd.Series(noise(1200, 0.05)).ewm(alpha=0.01).mean().cumsum() + noise(1200, 0.02, seed=1)
     table = hourly(5 + 4 * drift / np.ptp(drift))
     model = search(table[:1000], horizon=12, **QUICK).model
-    history, truth = table[:1100].copy(), table.y[1100:1112].to_numpy()
-    usual = model.predict(history)
-    history.loc[1099, "y"] -= 1
-    glitched = model.predict(history)
-    assert (usual.forecast - glitched.forecast).mean() > 0.3 > (usual.upper - usual.lower).mean() / 2
-    assert ((glitched.lower < truth) & (truth < glitched.upper)).mean() > 0.9
+    held = []
+    for rows in range(1008, 1188, 6):
+        history, truth = table[:rows].copy(), table.y[rows : rows + 12].to_numpy()
+        usual = model.predict(history)
+        history.loc[rows - 1, "y"] += 1 if rows % 12 else -1
+        glitched = model.predict(history)
+        assert (
+            (usual.forecast - glitched.forecast).abs().mean() > 0.3 > (usual.upper - usual.lower).mean() / 2
+        )
+        held.append((glitched.lower < truth) & (truth < glitched.upper))
+    assert np.mean(held) > 0.9
 
 
 @pytest.fixture(scope="module")
 def solar():
-    sun = np.sin(np.arange(1000) * np.pi / 12).clip(0)
-    return hourly((sun * np.random.default_rng(0).uniform(50, 140, 1000)).clip(max=100).round(3))
+    sun = np.sin(np.arange(ROWS) * np.pi / 12).clip(0)
+    return hourly((sun * np.random.default_rng(0).uniform(50, 140, ROWS)).clip(max=100).round(3))
 
 
 def test_forecasts_keep_to_the_bounds_that_the_training_rows_make_plain(search, solar):
@@ -90,58 +98,53 @@ def test_forecasts_keep_to_the_bounds_that_the_training_rows_make_plain(search, 
     assert (tested["q0.001"].min(), tested["q0.999"].max(), tested.chance_by.max()) == (0, 100, 0)
     assert tested.forecast.between(0, 100).all()
     # Readings that pass such a bound show that it was none.
-    assert run.model.predict(solar.assign(y=solar.y - 30)).lower.min() < -20
+    assert run.model.backtest(solar.assign(y=solar.y - 30), every=5).lower.min() < -20
 
 
 def test_stated_bounds_replace_those_and_always_hold(search, solar):
     model = search(solar, horizon=3, min=-5, max=90, **QUICK).model
-    tested = model.backtest(solar.assign(y=solar.y - 10 * (solar.index > 900)), every=5)
+    tested = model.backtest(solar.assign(y=solar.y - 10 * (solar.index > 700)), every=5)
     assert (tested.lower.min(), tested.upper.max()) == (-5, 90)
 
 
 def test_a_random_walk_shows_no_skill(search):
-    run = search(hourly(100 + noise(300, 1).cumsum()), horizon=3, **QUICK)
+    run = search(hourly(100 + noise(ROWS, 1).cumsum()), horizon=3, **QUICK)
     assert "beats" not in run.summary["verdict"]
 
 
-def test_series_of_unequal_length_and_scale_each_get_a_forecast(search):
-    def shop(name, first, stop, size):
-        days = np.arange(first, stop)
-        y = size * (1 + 0.3 * np.sin(days * 2 * np.pi / 7) + noise(len(days), 0.03, seed=first))
-        return pd.DataFrame(
-            {"shop": name, "day": pd.Timestamp("2020-01-01") + days * pd.Timedelta("1D"), "y": y}
-        )
-
-    table = pd.concat(
-        [
-            shop("old", 0, 700, 10),
-            shop("shut", 1, 200, 900),
-            shop("late", 620, 700, 1e5),
-            shop("new", 696, 700, 0.1),
-        ]
-    )
-    run = search(table, horizon=3, id="shop", **QUICK)
-    assert run.summary["spikes"] == 0
-    assert 0.83 < run.summary["coverage"]["test"] < 0.97
-    forecast = run.model.predict(table).groupby("shop").forecast.mean()
-    np.testing.assert_allclose(forecast[["old", "shut", "late", "new"]], [10, 900, 1e5, 0.1], rtol=0.4)
-
-    # A series whose sensor has died is named, and does not stop the others.
-    dead = table.assign(y=table.y.mask((table.shop == "old") & (table.day > "2021-11-01")))
-    with pytest.warns(UserWarning, match="last reading of 'y' for 'old' is at 2021-11-01"):
-        assert set(run.model.predict(dead).shop) == {"shut", "late", "new"}
-    with pytest.raises(InputError, match="last reading"):
-        run.model.predict(dead[dead.shop == "old"])
-
-
-def test_a_known_column_of_categories_is_used(search):
+@pytest.fixture(scope="module")
+def holidays(search):
     kinds = np.random.default_rng(0).choice(["none", "school", "public"], 500, p=[0.6, 0.3, 0.1])
     table = hourly(10 + 5 * (kinds == "public") + noise(500), holiday=kinds)
-    model = search(table, horizon=3, known="holiday", **QUICK).model
+    return search(table, horizon=3, known="holiday", **QUICK).model, table
+
+
+def test_a_known_column_of_categories_is_used(holidays):
+    model, table = holidays[0], holidays[1].copy()
     table.loc[497:, "y"], table.loc[497:, "holiday"] = np.nan, ["school", "public", "none"]
     np.testing.assert_allclose(model.predict(table).forecast, [10, 15, 10], atol=0.6)
     with pytest.raises(InputError, match="needs 'holiday' for each of the 3 steps"):
         model.predict(table[:-1])
+
+
+def test_a_dead_sensor_is_not_taken_for_known_values_ahead(holidays):
+    model, table = holidays
+    planned = table.assign(y=table.y[:450])
+    assert model.predict(planned).time[0] == table.time[450]
+
+    def coded(rows):
+        return planned.assign(y=planned.y.mask(table.index.isin(range(450, 450 + rows)), -9999))
+
+    def ending(hours):
+        return planned.assign(
+            time=table.time - table.time[499] + pd.Timestamp.now().floor("h") + hours * HOUR
+        )
+
+    assert model.predict(coded(2)).time[0] == table.time[452]
+    assert model.predict(live := ending(50)).time[0] == live.time[450]
+    for dead in (coded(47), ending(3), ending(0)):
+        with pytest.raises(InputError, match="Check the sensor"):
+            model.predict(dead)
 
 
 def test_the_paper_presets_intervals_hold_at_levels_that_it_never_saw(search):

@@ -1,12 +1,13 @@
 import json
 
 import pytest
+from evotune.service import Client
 
 
 @pytest.fixture(scope="module")
-def searches(program, tmp_path_factory):
-    """The same small search, twice, on one slot each."""
-    folder = tmp_path_factory.mktemp("searches")
+def finished(program, tmp_path_factory):
+    """A small search on one slot."""
+    folder = tmp_path_factory.mktemp("finished")
     program("example", "weather", file := folder / "weather.csv")
     store = ["--storage", folder / "runs"]
     options = ["--target", "temp_max", "--preset", "paper", "--epochs", 1, "--lookback", 7, "--slots", 1]
@@ -20,14 +21,12 @@ def searches(program, tmp_path_factory):
         "--space",
         '{"units": {"low": 4, "high": 16}}',
     ]
-    started = [program.start("search", file, *options, *store, "--name", name, "--json") for name in "ab"]
-    outputs = [process.communicate(timeout=600) for process in started]
-    assert [process.returncode for process in started] == [0, 0], outputs
-    return file, store, outputs
+    ended = program("search", file, *options, *store, "--name", "a", "--json")
+    return file, store, (ended.stdout, ended.stderr)
 
 
-def test_a_search_reports_its_result_and_its_exchange_without_noise(program, searches):
-    _, store, [(output, progress), _] = searches
+def test_a_search_reports_its_result_and_its_exchange_without_noise(program, finished):
+    _, store, (output, progress) = finished
     best = json.loads(output)
     assert best == program.json("best", "a", *store)
     assert (best["name"], best["exchanges"], best["candidates"]) == ("a", 1, 18)
@@ -37,9 +36,13 @@ def test_a_search_reports_its_result_and_its_exchange_without_noise(program, sea
     assert not any(noise in progress.lower() for noise in ("tensorflow", "warning", "pid="))
 
 
-def test_nadam_members_go_on_training_and_the_same_seed_repeats_the_search(program, searches):
-    first, second = (program.json("trials", name, *searches[1]) for name in "ab")
-    keys = ("id", "population", "generation", "epochs", "loss", "config")
+def test_nadam_members_go_on_training_and_the_same_seed_repeats_the_search(program, finished, search):
+    first = program.json("trials", "a", *finished[1])
+    spec = Client(storage=finished[1][1]).get("a").spec()
+    second = [vars(candidate) for candidate in search(**spec | {"trials": len(first)}).candidates]
+    # A worker compiles with other flags than this process, so losses differ by rounding.
+    assert [trial["loss"] for trial in first] == pytest.approx([trial["loss"] for trial in second], rel=1e-4)
+    keys = ("id", "population", "generation", "epochs", "config")
     assert [[trial[key] for key in keys] for trial in first] == [
         [trial[key] for key in keys] for trial in second
     ]
@@ -47,8 +50,8 @@ def test_nadam_members_go_on_training_and_the_same_seed_repeats_the_search(progr
     assert max(trial["epochs"] for trial in first if trial["population"] == "nadam") == 3
 
 
-def test_the_winner_forecasts_the_day_after_the_file_ends(program, searches):
-    file, store, _ = searches
+def test_the_winner_forecasts_the_day_after_the_file_ends(program, finished):
+    file, store, _ = finished
     ended = program.start("predict", "a", file, *store, "--below", 20, "--alert", 0.5, "--json")
     output, errors = ended.communicate(timeout=300)
     assert (ended.returncode, errors) == (3, "")
