@@ -102,13 +102,13 @@ class DifferentialEvolution(Searcher):
 
     def set_search_properties(self, metric: str | None, mode: str | None, config: dict, **spec: Any) -> bool:
         self._set_goal(self._metric or metric, self._mode or mode, self._constraints)
-        if 0 < (spec.get("num_samples") or 0) < UNLIMITED:
-            self.set_remaining(spec["num_samples"])
         encoder = Encoder(config)
         if self._given is None:
             self._bind(encoder)
         elif encoder.hidden and not self._given.hidden:
             raise ValueError(f"Cannot search {encoder.hidden[0]!r} twice. {PLACEHOLDER_REMEDY}")
+        if 0 < (spec.get("num_samples") or 0) < UNLIMITED:
+            self.set_remaining(spec["num_samples"])
         return not encoder.parameters or encoder.signature == self._encoder.signature
 
     def set_remaining(self, trials: int | None) -> None:

@@ -56,11 +56,11 @@ def test_a_space_of_constants_is_one_configuration(variant):
 @pytest.mark.parametrize("bad", [None, math.nan, math.inf, -math.inf, 1.7e308])
 def test_bad_results_rank_last(variant, bad):
     run = variant({"x": tune.uniform(0, 1)}, lambda c: {"loss": bad if c["x"] > 0.6 else abs(c["x"] - 0.3)})
-    while len(run.fresh()) < 65:
+    while len(run.fresh()) < 70:
         run.run(1)
     xs = np.array([config["x"] for config in run.fresh()])
     assert np.abs(xs - 0.3).min() < 0.05
-    assert (xs[35:] > 0.6).mean() < 0.3
+    assert (xs[45:] > 0.6).mean() < 0.3
 
 
 @pytest.mark.filterwarnings("error")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from evotune.searchers import Goal, Training, Winner
+from evotune.searchers import DifferentialEvolution, Goal, Training, Winner
 from evotune.searchers.core import acquisition, pareto
 from ray import tune
 
@@ -147,6 +147,16 @@ def test_a_repeat_lost_in_a_crash_is_run_again(search):
     assert list(search(**options).replay(original.journal).run(5).configs.values()) == [
         original.configs[lost]
     ]
+
+
+def test_a_new_tuners_budget_replaces_that_of_a_restored_search(search):
+    original = search(repeats=2)
+    original.searcher.set_remaining(10)
+    blank = DifferentialEvolution()
+    blank.set_state(original.run(10).searcher.get_state())
+    blank.set_search_properties(None, None, original.space, num_samples=50)
+    blank.suggest("next")
+    assert blank.origin("next")["repeat"] == 0
 
 
 def test_a_pruned_trial_never_wins(search):
