@@ -13,6 +13,7 @@ def main():
     options.add_argument("--seeds", type=int, default=3)
     options.add_argument("--trials", type=int, default=60)
     options.add_argument("--epochs", type=int, default=10)
+    options.add_argument("--only", nargs="+", choices=METHODS, default=list(METHODS))
     options = options.parse_args()
     search = [
         "search",
@@ -25,8 +26,10 @@ def main():
 
     header("", "validation MSE", "test MSE", "test MSE over persistence's")
     with tempfile.TemporaryDirectory() as home:
-        for method, populations in METHODS.items():
-            runs = [evotune(home, *search, *populations, "--seed", seed)[1] for seed in range(options.seeds)]
+        for method in options.only:
+            runs = [
+                evotune(home, *search, *METHODS[method], "--seed", seed)[1] for seed in range(options.seeds)
+            ]
             validation, test = (
                 np.array([run[part]["mse"] for run in runs]) for part in ("validation", "test")
             )

@@ -244,9 +244,8 @@ def long_history(results):
 
 def draw(results):
     panels = {
-        f"{family} {task}": {m: results.curves(m, family, task, trials=100) for m in ("evotune", "TPE")}
-        for family in (*TABULATED, "XGBoost")
-        for task in TASKS[family]
+        f"XGBoost {task}": {m: results.curves(m, "XGBoost", task, trials=100) for m in ("evotune", "TPE")}
+        for task in TASKS["XGBoost"]
     }
     plot(results.options.images / "regret-trials.png", panels, "trials")
 

@@ -178,7 +178,7 @@ class Digits:
         new = MLPClassifier(**settings, random_state=np.random.RandomState(self.seed))
         network, losses = self.networks.setdefault(tuple(settings.values()), new), []
         for _ in range(start, stop):
-            network.partial_fit(self.images[self.train], self.labels[self.train], np.arange(10))
+            network.partial_fit(self.images[self.train], self.labels[self.train], classes=np.arange(10))
             chances = network.predict_proba(self.images[self.valid])
             right = chances[np.arange(len(chances)), self.labels[self.valid]]
             losses.append(float(-np.log(np.maximum(right, 1e-12)).mean()))
