@@ -135,12 +135,19 @@ def test_poor_trials_are_pruned_and_never_win(search):
     assert set(search(curve, metric="accuracy", mode="max", prune=False).run.trials().status) == {"finished"}
 
 
-def test_an_early_lucky_loss_does_not_beat_a_whole_training(search):
+def test_a_candidate_that_has_passed_the_best_result_goes_on(search):
     def overfits(config):
-        yield from (config["x"] + (10 if step == 7 else 0) for step in range(8))
+        yield from [config["x"]] * 7 + [config["x"] + 10]
 
-    driver = search(overfits, trials=15)
-    assert min(driver.losses.values()) < 10 <= driver.summary["score"] == driver.run.status().best_loss
+    assert set(search(overfits, trials=8).run.trials().status) == {"finished"}
+
+
+def test_a_slow_starter_is_not_pruned_where_fast_ones_end_worse(search):
+    def overfits(config):
+        yield from [1 - config["x"]] * 7 + [config["x"] - 1]
+
+    points = [{"x": x} for x in (0.9, 0.8, 0.7, 0.1)]
+    assert search(overfits, trials=4, points_to_evaluate=points).summary["score"] == pytest.approx(-0.9)
 
 
 def test_epochs_end_an_endless_loop_and_are_refused_where_there_is_none(search, write):
