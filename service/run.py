@@ -154,7 +154,17 @@ class Run:
 
         def artifact(id: str) -> bytes | None:
             delivered = self.read(KERAS_FILE) if spec["builder"] and result and id == result.id else None
-            return delivered or self._client.store.artifact(self.name, id)
+            if (content := delivered or self._client.store.artifact(self.name, id)) or not spec.get(
+                "repeats"
+            ):
+                return content
+            # A winner whose first run looked poor has the files of its first repeat.
+            runs = {
+                each.id: (each.origin["values"], each.epochs, each.origin["repeat"])
+                for each in self.candidates()
+            }
+            twin = next((other for other in runs if id in runs and runs[other] == (*runs[id][:2], 1)), None)
+            return self._client.store.artifact(self.name, twin) if twin else None
 
         export(result, artifact, bool(spec["builder"]), Path(folder), candidate)
 

@@ -39,7 +39,7 @@ class InProcess:
         # A driver has only the stored form of a spec.
         spec = type(self.spec).model_validate(self.spec.model_dump(mode="json"))
         self.tuner = RunTuner(spec, self.store, self.budget)
-        self.workload, self._variables, self._path = self.tuner.workload, {}, []
+        self.workload, self._variables, self._removed, self._path = self.tuner.workload, {}, set(), []
         return self.tuner
 
     def attempt(self, trials=None, seconds=None, gpu_memory=None):
@@ -76,6 +76,8 @@ class InProcess:
     def _as_a_worker(self):
         """Users' code moves the process and sets its variables, which must not reach other tests."""
         before, path = dict(os.environ), list(sys.path)
+        for name in self._removed:
+            os.environ.pop(name, None)
         os.environ.update(self._variables)
         sys.path[:0] = self._path
         try:
@@ -83,6 +85,7 @@ class InProcess:
                 yield
         finally:
             self._variables = dict(os.environ.items() - before.items())
+            self._removed = before.keys() - os.environ.keys()
             self._path = [entry for entry in sys.path if entry not in path]
             os.environ.clear()
             os.environ.update(before)

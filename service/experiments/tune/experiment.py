@@ -144,17 +144,15 @@ class Tuning(Evolving):
             self._take_in(candidate)
         # With repeats, the best can be one that ended earlier.
         best = self.best if self.spec.builder and self.best is not self._delivered else None
-        if best and (weights := self.store.artifact(best.id)):
+        runs = (best.id, *self._front[0].repeats) if best else ()
+        if weights := next(filter(None, map(self.store.artifact, runs)), None):
             self.store.write(KERAS_FILE, weights)
             self._delivered = best
 
     def needed_artifacts(self) -> set[str]:
         needed = {each.id for each in self._top} | {winner.id for winner in self._front}
-        if self.spec.repeats:
-            # Any leader that is being repeated may yet win.
-            repeated = {_group(each) for each in self._contenders.values() if each.origin.get("repeat")}
-            firsts = (each for each in self._contenders.values() if not each.origin.get("repeat"))
-            needed |= {each.id for each in firsts if _group(each) in repeated}
+        # Any leader that is being repeated may yet win, and its first run's files may be gone.
+        needed |= {id for id, each in self._contenders.items() if each.origin.get("repeat") == 1}
         if self._epochs:
             needed |= self.searcher.continuable()
         return {id for id in needed & self.scored.keys() if self._has_files(self.scored[id])}
@@ -235,7 +233,3 @@ class Tuning(Evolving):
 def _key(metric: str) -> str:
     """Its name for the searcher, to which keys such as "cost" mean something else."""
     return f"metrics/{metric}"
-
-
-def _group(candidate: Candidate) -> tuple[Any, ...]:
-    return *candidate.origin["values"], candidate.epochs
