@@ -29,7 +29,7 @@ class Metric:
         name, mode = (_first(spec.get(key)) for key in ("metric", "mode"))
         return cls(name or "loss", maximised=mode == "max")
 
-    def __call__(self, loss: float | None) -> float | None:
+    def __call__(self, loss: Any) -> Any:
         return None if loss is None else loss**0.5 if self.rooted else -loss if self.maximised else loss
 
     @property

@@ -98,7 +98,7 @@ class Workers(NotRestored, FIFOScheduler):
         self._out_of_work = config is None
         if config == Searcher.FINISHED:
             for id in list(self._workers):
-                self._stop(id, kill=True)
+                self._stop(id)
             raise Finished
         if config is not None and idle:
             self._workers[trial_id] = replace(self._hand_over(idle, trial_id), idle=False, warned=False)
@@ -204,10 +204,8 @@ class Workers(NotRestored, FIFOScheduler):
         self._heir = heir
         return self._stop(holder)
 
-    def _stop(self, id: str, kill: bool = False) -> _Worker:
+    def _stop(self, id: str) -> _Worker:
         worker = self._workers.pop(id)
-        if kill and (actor := worker.trial.temporary_state.ray_actor):
-            ray.kill(actor)
         self._controller.stop_trial(worker.trial)
         self._out_of_work = False
         return worker

@@ -14,7 +14,7 @@ from .scores import Score, ScoreAxis, ranked, scored, thinned
 from .snapshot import Snapshot
 from .space import Dimension, dimensions, option_name, searched_space
 
-_MOST_PANELS, _MOST_DOTS, _MOST_NAMED_OPTIONS, _LEADERS = 12, 200, 8, 10
+_MAX_PANELS, _MAX_DOTS, _MAX_NAMED_OPTIONS, _LEADERS = 12, 200, 8, 10
 _LEAST_EXPLAINED = 0.15
 
 
@@ -74,17 +74,17 @@ def _group(count: int, epochs: int | None) -> str:
 def _panels(run: Snapshot, searched: Sequence[Dimension], best: Candidate) -> list[Block]:
     if len(peers := scored(equally_trained(run.candidates))) < 2 or not searched:
         return []
-    score = Score.of(run)
-    axis, dots = ScoreAxis(score, peers), thinned(peers, _MOST_DOTS)
+    score = Score.in_report(run)
+    axis, dots = ScoreAxis(score, peers), thinned(peers, _MAX_DOTS)
     sample = "a sample of " if len(dots) < len(peers) else ""
     lead = (
         f"Below is the {score.name} against each hyperparameter, for "
         f"{sample}{_group(len(peers), peers[0].epochs)}. The dashed line marks the best candidate's value. "
         f"{axis.note}"
     )
-    if len(searched) > _MOST_PANELS:
-        lead += f" The first {_MOST_PANELS} hyperparameters are drawn."
-    return [Text(lead), *(_panel(each, dots, best, axis) for each in searched[:_MOST_PANELS])]
+    if len(searched) > _MAX_PANELS:
+        lead += f" The first {_MAX_PANELS} hyperparameters are drawn."
+    return [Text(lead), *(_panel(each, dots, best, axis) for each in searched[:_MAX_PANELS])]
 
 
 def _panel(dimension: Dimension, dots: Sequence[Candidate], best: Candidate, axis: ScoreAxis) -> Chart:
@@ -106,7 +106,7 @@ def _panel(dimension: Dimension, dots: Sequence[Candidate], best: Candidate, axi
                 log_scale(axes, "x", entry["low"], entry["high"])
             else:
                 axes.xaxis.set_major_locator(MaxNLocator(3, integer=whole, steps=STEPS))
-        elif len(options) <= _MOST_NAMED_OPTIONS:
+        elif len(options) <= _MAX_NAMED_OPTIONS:
             names = [tick_label(option_name(option), 14) for option in options]
             slanted = {"rotation": 35, "ha": "right"} if max(map(len, names)) * len(names) > 18 else {}
             axes.set_xticks(range(len(options)), names, **slanted)
@@ -122,7 +122,7 @@ def _panel(dimension: Dimension, dots: Sequence[Candidate], best: Candidate, axi
 def _leaders(run: Snapshot, searched: Sequence[Dimension], leaders: Sequence[Candidate]) -> Table:
     leaders = leaders[:_LEADERS]
     searched = [each for each in searched if any(each.position(one.config) is not None for one in leaders)]
-    score, searched, trained = Score.of(run), searched[:_MOST_PANELS], bool(leaders[0].epochs)
+    score, searched, trained = Score.in_report(run), searched[:_MAX_PANELS], bool(leaders[0].epochs)
     columns = ["candidate", score.name, *["epochs"] * trained, *(each.name for each in searched)]
     rows = [
         [one.id, score(one.loss), *[one.epochs] * trained, *(each.value(one.config) for each in searched)]

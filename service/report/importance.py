@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FEWEST = 15
 # The earliest are used: they cover the space, where later ones crowd around the optimum.
 MOST = 1000
-_FOLDS, _TREES, _SHUFFLES, _MOST_OPTIONS = 5, 30, 5, 20
+_FOLDS, _TREES, _SHUFFLES, _MAX_OPTIONS = 5, 30, 5, 20
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _encode(dimension: Dimension, peers: Sequence[Candidate]) -> np.ndarray:
     if numeric:
         return _ranks(values)[:, None]
     places = np.array(values, int)
-    return places[:, None] == np.argsort(-np.bincount(places), kind="stable")[:_MOST_OPTIONS]
+    return places[:, None] == np.argsort(-np.bincount(places), kind="stable")[:_MAX_OPTIONS]
 
 
 def _shuffle_each(inputs: Sequence[np.ndarray], ranks: np.ndarray) -> np.ndarray:

@@ -13,12 +13,12 @@ from .scores import Score, ScoreAxis, scored, thinned
 from .snapshot import Snapshot
 
 POPULATIONS = {"de": ("DE", BLUE), "nadam": ("Nadam", RED)}
-_MOST_DOTS, _MOST_MARKED, _MOST_LISTED = 400, 25, 20
-_LEADERS, _MOST_CURVES, _MOST_CURVE_POINTS = 6, 60, 100
+_MAX_DOTS, _MAX_MARKED, _MAX_LISTED = 400, 25, 20
+_LEADERS, _MAX_CURVES, _MAX_CURVE_POINTS = 6, 60, 100
 
 
 def populations(run: Snapshot) -> Section:
-    score, candidates = Score.of(run), scored(run.candidates)
+    score, candidates = Score.in_report(run), scored(run.candidates)
     if not candidates:
         return Section("Populations", [])
     if run.spec["population"] and run.spec["nadam"]:
@@ -36,12 +36,12 @@ def populations(run: Snapshot) -> Section:
 def _generations(run: Snapshot, score: Score, candidates: Sequence[Candidate]) -> Chart:
     axis, places = ScoreAxis(score, candidates), _places(candidates)
     candidates = sorted(candidates, key=lambda candidate: places[candidate.id])
-    marked = [run.exchanges[place] for place in spread_over(len(run.exchanges), _MOST_MARKED)]
+    marked = [run.exchanges[place] for place in spread_over(len(run.exchanges), _MAX_MARKED)]
 
     def draw(axes: Axes) -> None:
         for key, (name, colour) in POPULATIONS.items():
             if own := [candidate for candidate in candidates if candidate.population == key]:
-                dots = thinned(own, _MOST_DOTS)
+                dots = thinned(own, _MAX_DOTS)
                 axis.scatter(axes, [places[dot.id] for dot in dots], dots, color=colour, label=name)
                 best = axis.heights(
                     np.minimum.accumulate([each.rank if each.eligible else np.inf for each in own])
@@ -58,7 +58,7 @@ def _generations(run: Snapshot, score: Score, candidates: Sequence[Candidate]) -
         axis.apply(axes)
 
     note = f"Each dot is a candidate. {axis.note}"
-    if max(Counter(candidate.population for candidate in candidates).values()) > _MOST_DOTS:
+    if max(Counter(candidate.population for candidate in candidates).values()) > _MAX_DOTS:
         note += f" The dots are a sample of the {len(candidates):,}; the lines count them all."
     if len(marked) < len(run.exchanges):
         note += f" {len(marked)} of the exchanges are marked."
@@ -83,22 +83,22 @@ def _exchanges(run: Snapshot, score: Score) -> Table:
 
     rows = [
         [exchange["generation"], name, described(move), described(move["replaced"])]
-        for exchange in run.exchanges[-_MOST_LISTED:]
+        for exchange in run.exchanges[-_MAX_LISTED:]
         for key, (name, _) in POPULATIONS.items()
         if (move := exchange[f"to_{key}"])
     ]
-    title = "Elite exchanges" if len(run.exchanges) <= _MOST_LISTED else f"The last {_MOST_LISTED} exchanges"
+    title = "Elite exchanges" if len(run.exchanges) <= _MAX_LISTED else f"The last {_MAX_LISTED} exchanges"
     note = f"In brackets: {score.name}, as the receiving population compares it."
     columns = ["after generation", "into", "elite", "in place of"]
     return Table(title, columns, rows, note, folded=len(rows) > 8)
 
 
 def learning_curves(run: Snapshot) -> Section:
-    score, lines = Score.of(run), _lines([each for each in scored(run.candidates) if each.epochs])
+    score, lines = Score.in_report(run), _lines([each for each in scored(run.candidates) if each.epochs])
     if not lines:
         return Section("Learning curves", [])
     leaders, rest = lines[:_LEADERS], lines[_LEADERS:]
-    rest = [rest[place] for place in spread_over(len(rest), _MOST_CURVES)]
+    rest = [rest[place] for place in spread_over(len(rest), _MAX_CURVES)]
     axis = ScoreAxis(score, [leg for line in leaders + rest for leg in line])
 
     def validation(axes: Axes) -> None:
@@ -108,7 +108,7 @@ def learning_curves(run: Snapshot) -> Section:
         ]
         looks += [{"color": GREY, "alpha": 0.4, "linewidth": 0.7, "label": "others"}] * len(rest)
         for line, look in zip(leaders + rest, looks, strict=True):
-            legs = [line[place] for place in spread_over(len(line), _MOST_CURVE_POINTS)]
+            legs = [line[place] for place in spread_over(len(line), _MAX_CURVE_POINTS)]
             axes.plot(
                 [leg.epochs or 0 for leg in legs], axis.heights([leg.loss for leg in legs]), "o-", **look
             )
@@ -118,7 +118,7 @@ def learning_curves(run: Snapshot) -> Section:
     def training(axes: Axes) -> None:
         for line, colour in zip(leaders, COLOURS, strict=False):
             curve = np.array([point for leg in line for point in leg.details["training_loss"]], float)
-            shown = curve[spread_over(len(curve), _MOST_CURVE_POINTS)]
+            shown = curve[spread_over(len(curve), _MAX_CURVE_POINTS)]
             axes.plot(*shown.T, marker="o", markersize=2.5, color=colour, label=_best_leg(line).id)
         whole_axis(axes, "epoch")
         axes.set_ylabel("training loss")

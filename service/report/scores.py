@@ -1,7 +1,6 @@
 """Candidates' losses as the scores that users know, on an axis that a few bad ones cannot flatten."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,24 +16,14 @@ from .snapshot import Snapshot
 _LARGEST = 1e100
 
 
-@dataclass(frozen=True)
-class Score:
-    name: str
-    # A search journals the MSE and shows its root. A tune run that maximises journals the negative.
-    rooted: bool = False
-    maximised: bool = False
+class Score(Metric):
+    """A run's metric under the name that its charts give it."""
 
     @classmethod
-    def of(cls, run: Snapshot) -> Self:
-        if run.spec["kind"] == "search":
-            return cls(with_unit("validation RMSE", run.result.get("unit")), rooted=True)
+    def in_report(cls, run: Snapshot) -> Self:
         metric = Metric.of(run.spec)
-        return cls(metric.name, maximised=metric.maximised)
-
-    def __call__(self, loss: Any) -> Any:
-        if loss is None:
-            return None
-        return loss**0.5 if self.rooted else -loss if self.maximised else loss
+        name = with_unit("validation RMSE", run.result.get("unit")) if metric.rooted else metric.label
+        return cls(name, metric.rooted, metric.maximised)
 
     @property
     def direction(self) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.services
@@ -42,9 +42,8 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.services
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
-    for file, _, anchor in (
-        link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", page.read_text()))
-    ):
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", page.read_text()))
+    for file, _, anchor in (link.partition("#") for link in links):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:

@@ -12,7 +12,7 @@ from ...reading.reader import read_series
 from ...reading.table import listed
 from .spec import EnsembleSpec, ends
 
-_MOST_WINDOWS = 20_000_000
+_MAX_WINDOWS = 20_000_000
 
 
 def read_one_series(spec: EnsembleSpec) -> Series:
@@ -38,9 +38,9 @@ def design(spec: EnsembleSpec, series: Series) -> tuple[Plan, Ranges]:
     longest = window[1] if window else None
     plan = Plan.of(series.values[:, 0], series.layout.step_seconds, spec.season, longest, spec.trend)
     points = plan.train * max(Setting.parse(setting).density for setting in spec.interpolation)
-    if epochs and epochs[1] * points > _MOST_WINDOWS:
+    if epochs and epochs[1] * points > _MAX_WINDOWS:
         raise InputError(
-            f"{epochs[1]:,} epochs of {points:,} points are more than the {_MOST_WINDOWS:,} that a member "
+            f"{epochs[1]:,} epochs of {points:,} points are more than the {_MAX_WINDOWS:,} that a member "
             "may see. Lower --epochs, --rows or the interpolated points."
         )
     layers, units = ends(spec.layers), ends(spec.units)

@@ -8,11 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from ...reading.options import Texts
 from ...specs.data import DataSpec
 
-MOST_POINTS = 17
-MOST_TRAINED = 20_000
+MAX_POINTS = 17
+MAX_TRAINED = 20_000
 ALL_SETTINGS = (
     "none",
-    *(f"{method}:{points}" for method in ("linear", "fractal") for points in range(1, MOST_POINTS + 1, 2)),
+    *(f"{method}:{points}" for method in ("linear", "fractal") for points in range(1, MAX_POINTS + 1, 2)),
 )
 
 
@@ -89,19 +89,19 @@ class EnsembleSpec(DataSpec):
     def _known_settings(cls, settings: tuple[str, ...]) -> tuple[str, ...]:
         for setting in settings:
             form = re.fullmatch(r"none|all|(?:linear|fractal):([1-9][0-9]?)", setting)
-            if not form or int(form[1] or 0) > MOST_POINTS:
+            if not form or int(form[1] or 0) > MAX_POINTS:
                 raise ValueError(
                     f"{setting!r} is not a setting; write none, all, linear:N or fractal:N, "
-                    f"with N from 1 to {MOST_POINTS}"
+                    f"with N from 1 to {MAX_POINTS}"
                 )
         each = (one for setting in settings for one in (ALL_SETTINGS if setting == "all" else [setting]))
         return tuple(dict.fromkeys(each))
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        if (trained := self.members * len(self.interpolation)) > MOST_TRAINED:
+        if (trained := self.members * len(self.interpolation)) > MAX_TRAINED:
             raise ValueError(
                 f"{self.members:,} members for each of {len(self.interpolation)} interpolation settings make "
-                f"{trained:,}, and the limit is {MOST_TRAINED:,}; ask for fewer of either"
+                f"{trained:,}, and the limit is {MAX_TRAINED:,}; ask for fewer of either"
             )
         return self

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from ....trainables.names import DEFAULT_RATES, NetworkKind
 from ...reading.options import Texts
 from ...specs.data import DataSpec
-from ..search.spec import MOST_HORIZON, MOST_LOOKBACK
+from ..search.spec import MAX_HORIZON, MAX_LOOKBACK
 
 # Keras's.
 
@@ -24,10 +24,10 @@ class OptimizerBenchmarkSpec(DataSpec):
     units: int = Field(default=32, ge=1, le=1024)
     """Its filters or units."""
 
-    lookback: int | None = Field(default=None, ge=1, le=MOST_LOOKBACK)
+    lookback: int | None = Field(default=None, ge=1, le=MAX_LOOKBACK)
     """How many rows it reads. By default 30, or an eighth of a short series."""
 
-    horizon: int = Field(default=1, ge=1, le=MOST_HORIZON)
+    horizon: int = Field(default=1, ge=1, le=MAX_HORIZON)
     """How many steps ahead to forecast."""
 
     epochs: int = Field(default=20, ge=1, le=1000)

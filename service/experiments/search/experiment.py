@@ -23,7 +23,7 @@ from ...store.writer import RunWriter
 from ..base import MODEL_FILE, REPORT_FILE, SERIES_FILE, Allowance
 from ..evolving import Evolving
 from .result import SearchResult, Winner
-from .spec import MOST_HORIZON, SearchSpec
+from .spec import MAX_HORIZON, SearchSpec
 
 PAPER_EPOCHS, PAPER_GENERATIONS = 10, 20
 EPOCHS = 9
@@ -241,9 +241,9 @@ def _options(entry: Any) -> list[Any]:
 
 def plan_of(spec: SearchSpec, series: Series) -> Plan:
     lookback = max(_options(spec.space.get("lookback", spec.lookback)))
-    if (horizon := to_steps(spec.horizon, series.layout.step)) > MOST_HORIZON:
+    if (horizon := to_steps(spec.horizon, series.layout.step)) > MAX_HORIZON:
         raise InputError(
             f"A horizon of {spec.horizon} is {horizon:,} steps of {series.layout.step}, and a search takes "
-            f"{MOST_HORIZON:,} at most. Give a longer --step."
+            f"{MAX_HORIZON:,} at most. Give a longer --step."
         )
     return replace(Plan.of(series, horizon, lookback, spec.preset == "paper"), limits=(spec.min, spec.max))

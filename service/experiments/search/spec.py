@@ -19,8 +19,8 @@ from ...specs.evolution import EvolutionSpec
 from ...specs.ranges import is_range
 
 DEFAULT_BUDGET_SECONDS = 120
-MOST_HORIZON = 1000
-MOST_LOOKBACK = 10_000
+MAX_HORIZON = 1000
+MAX_LOOKBACK = 10_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -33,7 +33,7 @@ class Hyperparameters(BaseModel):
     network: NetworkKind | None = None
     units: Annotated[int, Field(ge=1, le=1024)] | None = None
     learning_rate: Annotated[float, Field(gt=0)] | None = None
-    lookback: Annotated[int, Field(ge=1, le=MOST_LOOKBACK)] | None = None
+    lookback: Annotated[int, Field(ge=1, le=MAX_LOOKBACK)] | None = None
     inputs: Literal["target", "calendar", "all"] | None = None
     optimizer: Literal["sgd", "rmsprop", "adagrad", "adadelta", "adam", "adamax", "nadam"] | None = None
     weight_decay: Annotated[float, Field(ge=0)] | None = None
@@ -70,7 +70,7 @@ class SearchSpec(DataSpec, EvolutionSpec):
     label: str | None = Field(default=None, max_length=200)
     """What to call the series on the page that predict writes, such as "Oxygen in pond 3"."""
 
-    lookback: int | None = Field(default=None, ge=1, le=MOST_LOOKBACK)
+    lookback: int | None = Field(default=None, ge=1, le=MAX_LOOKBACK)
     """How many rows the network reads. By default, searched; 24 in the paper preset."""
 
     epochs: int | None = Field(default=None, ge=1, le=10_000)
@@ -85,8 +85,8 @@ class SearchSpec(DataSpec, EvolutionSpec):
         """A time is checked when the data's step is known."""
         if isinstance(horizon, str) and not horizon.strip().lstrip("-").isdecimal():
             return horizon
-        if not 1 <= int(horizon) <= MOST_HORIZON:
-            raise ValueError(f"give 1 to {MOST_HORIZON} steps, not {horizon}")
+        if not 1 <= int(horizon) <= MAX_HORIZON:
+            raise ValueError(f"give 1 to {MAX_HORIZON} steps, not {horizon}")
         return int(horizon)
 
     @model_validator(mode="after")

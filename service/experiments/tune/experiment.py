@@ -10,6 +10,7 @@ from ....trainables.bundles import bundle
 from ....trainables.errors import InputError
 from ....trainables.own_code.rounds import Aim, Leg
 from ....trainables.work import Task, Workload
+from ...listing import Metric
 from ...records import Candidate
 from ...store.files import encode
 from ...store.writer import RunWriter
@@ -164,7 +165,8 @@ class Tuning(Evolving):
         return self._sign * winner.scores[self.spec.metrics[0]] <= self._sign * target
 
     def describe_loss(self, loss: float) -> str:
-        return f"{self.spec.metrics[0]} {self._sign * loss:.5g}"
+        metric = Metric(self.spec.metrics[0], maximised=self._sign < 0)
+        return f"{metric.label} {metric(loss):.5g}"
 
     def best_loss(self) -> float | None:
         return self._sign * self._front[0].scores[self.spec.metrics[0]] if self._front else None

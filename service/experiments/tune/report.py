@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from matplotlib.axes import Axes
 
+from ...listing import Metric
 from ...report.blocks import Block, Chart, Section, Table, Text, Tiles, last_name, spelled
 from ...report.charts import BLUE, GREY, RED, chart, floats, log_scale, spread_over, tick_label, whole_axis
 from ...report.hyperparameters import hyperparameters
@@ -23,7 +24,8 @@ _CAUTION = "The best of many scores is partly luck. To know what it is worth, te
 def subject(run: Snapshot) -> str:
     spec = run.spec
     aims = " and ".join(
-        f"the {'highest' if up else 'lowest'} {name}" for name, up in _objectives(run).items()
+        f"the {'highest' if up else 'lowest'} {Metric(name, maximised=up).label}"
+        for name, up in _objectives(run).items()
     )
     code = spec["function"] or spec["builder"] or " ".join(map(last_name, shlex.split(spec["command"])[:2]))
     return f"A search for {aims} of {last_name(code).strip('<>')}"
@@ -93,7 +95,7 @@ def rounds(run: Snapshot) -> Section:
     drawn = [each for each in scored(run.candidates) if each.details.get("curve") and not each.epochs]
     if not drawn:
         return Section("Rounds", [])
-    score, pruned = Score.of(run), sum(each.status == "pruned" for each in drawn)
+    score, pruned = Score.in_report(run), sum(each.status == "pruned" for each in drawn)
     axis, sign = ScoreAxis(score, drawn), -1 if score.maximised else 1
 
     def draw(axes: Axes) -> None:
