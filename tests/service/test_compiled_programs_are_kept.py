@@ -11,9 +11,9 @@ devices.configure(1, 0, True)
 import tensorflow as tf
 from evotune.trainables.engine.compiling import compiled
 from evotune.trainables.trainable import run_cohort
-from evotune.trainables.work import Outcome, Task
+from evotune.trainables.work import Outcome, Task, Workload
 
-class Compiled:
+class Compiled(Workload):
     def run(self, tasks):
         doubled = compiled("double", lambda x: x * 2)(tf.ones(()))
         return [Outcome("a", float(compiled("square", tf.square)(doubled)))]
@@ -50,13 +50,13 @@ def test_a_torn_program_is_compiled_again_and_a_sound_one_stays(tmp_path):
         env = {**os.environ, "EVOTUNE_CACHE": str(tmp_path / "a cache")}
         return subprocess.run([sys.executable, "-c", WORKER], env=env, capture_output=True, text=True)
 
-    assert work().stdout == "4.0\n"
+    assert work().stdout.endswith("\n4.0\n")
     program, sound = tmp_path.rglob("*.pb")
     written = sound.stat().st_mtime_ns
     program.write_bytes(program.read_bytes()[:-99])
     second = work()
-    assert second.stdout == "4.0\n"
-    assert "OutOfRangeError" in second.stderr
+    assert second.stdout.endswith("\n4.0\n")
+    assert "OutOfRangeError" in second.stdout
     assert sound.stat().st_mtime_ns == written
 
 

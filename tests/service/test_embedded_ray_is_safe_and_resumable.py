@@ -61,7 +61,7 @@ def life(program, new_probe, eventually, private_home):
             threading.Thread(target=read_terminal, args=(terminal, chunks), daemon=True).start()
             eventually(lambda: len(probe.held()) == 2 or command.poll() is not None)
             seen.run = run = client.get("life")
-            eventually(lambda: b"generation 2, " in b"".join(chunks) and run.status().running == 2)
+            eventually(lambda: b"25 of 60 candidates" in b"".join(chunks) and run.status().running == 2)
             seen.best_so_far, seen.running, processes = run.best(), run.candidates(), family(run)
             seen.connections = connections(processes)
             token = {"Authorization": f"Bearer {(private_home / 'token').read_text()}"}
@@ -158,9 +158,10 @@ def test_the_result_is_one_json_document(life):
 
 def test_piped_progress_is_plain_lines_without_noise(life):
     lines = life.end.stderr.splitlines()
-    assert {line.split()[0] for line in lines} - {"So"} == {
+    assert {line.split()[0] for line in lines} - {"New"} == {
         "Resuming",
         "Dashboard:",
+        "That",
         "Generation",
         "Exchange",
         "Finished:",

@@ -78,6 +78,8 @@ def test_a_keras_candidate_continues_exactly_where_its_parent_stopped(tmp_path, 
     whole, parent = workload.run([Task("whole", config, Leg(0, 6, None)), Task("a", config, Leg(0, 2, None))])
     [child] = workload.run([Task("b", config, Leg(2, 6, parent.artifact))])
     assert child.loss == pytest.approx(whole.loss, rel=1e-5) and child.loss < parent.loss
+    # Or the searcher would weigh candidates by their seconds, and a seed would not repeat a run.
+    assert whole.details["cost"] == 3 * parent.details["cost"] == 1.5 * child.details["cost"]
 
 
 def test_a_keras_builders_winner_is_kept(local_cluster, client, tmp_path):
