@@ -61,7 +61,7 @@ class Report:
 
 
 class WorkerSpoiled(RuntimeError):
-    """The process ran out of memory or met a GPU error, so later trials need another."""
+    """The process ran out of memory, or met a GPU error or a damaged program, so later trials need another."""
 
 
 def describe(error: BaseException) -> str:
@@ -101,7 +101,7 @@ def _outcomes(workload: Workload, tasks: Sequence[Task]) -> list[Outcome]:
         if _GPU_ERROR.search(reason):
             raise WorkerSpoiled(f"GPU error: {reason}") from None
         if program_cache.clear_if_suspect(error):
-            return _outcomes(workload, tasks)
+            raise WorkerSpoiled(f"A compiled program may have been damaged: {reason}") from None
         seconds = (time.perf_counter() - began) / len(tasks)
         return [Outcome(task.id, error=reason, seconds=seconds) for task in tasks]
 

@@ -54,18 +54,16 @@ def test_a_torn_program_is_compiled_again_and_a_sound_one_stays(tmp_path):
     program, sound = tmp_path.rglob("*.pb")
     written = sound.stat().st_mtime_ns
     program.write_bytes(program.read_bytes()[:-99])
-    second = work()
-    assert second.stdout.endswith("\n4.0\n")
-    assert "OutOfRangeError" in second.stdout
+    assert "WorkerSpoiled" in work().stderr
+    assert work().stdout.endswith("\n4.0\n")
     assert sound.stat().st_mtime_ns == written
 
 
-def test_another_tensorflow_error_removes_nothing_and_is_retried_once(tmp_path, monkeypatch):
+def test_another_tensorflow_error_removes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(program_cache, "_in_use", tmp_path)
-    monkeypatch.setattr(program_cache, "_retried", False)
     (tmp_path / "sound.pb").write_bytes(b"\x0a\x03abc")
     error = tf.errors.InvalidArgumentError(None, None, "Incompatible shapes")
-    assert [program_cache.clear_if_suspect(error) for _ in range(2)] == [True, False]
+    assert not program_cache.clear_if_suspect(error)
     (tmp_path / "empty.pb").touch()
     assert not program_cache.clear_if_suspect(ValueError())
     assert program_cache.clear_if_suspect(error)

@@ -19,7 +19,6 @@ MAX_BYTES = 512 * 2**20
 _CPU_FEATURES = ("flags", "Features")
 
 _in_use: Path | None = None
-_retried = False
 
 
 def enable() -> None:
@@ -47,19 +46,15 @@ def in_use() -> bool:
 
 
 def clear_if_suspect(error: BaseException) -> bool:
-    """After a TensorFlow error, remove the cached programs that are damaged. Returns whether to try again."""
-    global _retried
+    """After a TensorFlow error, remove the cached programs that are damaged. Returns whether to blame one.
+
+    XLA remembers that a program failed to load, so only another process can try again.
+    """
     if _in_use is None or not type(error).__module__.startswith("tensorflow"):
         return False
-    # XLA's error does not name the file.
+    # XLA's error does not name the file, and another worker may have removed it a moment ago.
     removed = [file for file in _in_use.glob("*.pb") if _remove_if_damaged(file)]
-    if removed:
-        return True
-    if _retried or type(error).__name__ == "ResourceExhaustedError":
-        return False
-    # Another worker may have removed the damaged program a moment ago.
-    _retried = True
-    return True
+    return bool(removed) or type(error).__name__ in ("OutOfRangeError", "DataLossError")
 
 
 def _remove_if_damaged(file: Path) -> bool:
