@@ -61,7 +61,7 @@ class Report:
 
 
 class WorkerSpoiled(RuntimeError):
-    """The process ran out of memory, or met a GPU error or a damaged program, so later trials need another."""
+    """After running out of memory, a GPU error or a damaged program, trials need another process."""
 
 
 def describe(error: BaseException) -> str:

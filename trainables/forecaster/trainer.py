@@ -16,6 +16,7 @@ from ..metrics import scores
 from ..work import Outcome, Task
 from .blend import Terms
 from .calibration import HeldOut, calibrate
+from .distribution import Distribution
 from .plan import MAX_TEST, MAX_VALIDATION, Plan
 from .stages import FittedStage, joined
 from .timeline import Timeline
@@ -32,6 +33,8 @@ class Trainer:
         self.timeline = Timeline(plan.series, plan.horizon)
         self.stage = cache(self._fit)
         self._setup_seconds = 0.0
+        # The lowest loss that this worker has seen, and that candidate's distribution.
+        self._calibrated: tuple[float, Distribution] | None = None
         # Each width is compiled: seven of them for the paper's long training, two for each other kind.
         self._width_step = 16 * -(-widest // (16 * (7 if plan.paper else 2)))
 
@@ -181,7 +184,10 @@ class Trainer:
             window = (member.settings.window or member.network.steps) / member.network.steps
             details["cost"] = (epochs - done) * (0.5 + window) * (1 + member.network.units[0] / 32)
         held = self.held_out(forecast)
-        model = self.folds[-1].model([member], blend, calibrate(held, evidence=0))
+        # Only the best candidate's model is ever served, so the others borrow its calibration.
+        if self._calibrated is None or loss <= self._calibrated[0]:
+            self._calibrated = loss, calibrate(held, evidence=0)
+        model = self.folds[-1].model([member], blend, self._calibrated[1])
         header = {
             "epochs": epochs,
             "members": [member.describe() for member in members],
